@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.20)
+project(wick VERSION 0.1.0 LANGUAGES C)
+
+option(WICK_CUDA "Build the GPU back end, if the CUDA headers are found" ON)
+option(WICK_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WICK_WERROR "Treat warnings as errors" OFF)
+set(WICK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra $<$<BOOL:${WICK_WERROR}>:-Werror>)
+if(WICK_SANITIZE)
+    add_compile_options(-fsanitize=${WICK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+    add_link_options(-fsanitize=${WICK_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+add_subdirectory(lib)
+
+if(WICK_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

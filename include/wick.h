@@ -1,0 +1,485 @@
+/* wick trains small neural networks from C, on an NVIDIA GPU or the CPU. This header is the whole API.
+ *
+ * Options. Functions that end in `_with` take a struct of options, in which zero means the default. The macro of the
+ * same name without `_with` fills that struct from keywords:  wick_dense(m, x, .units = 10).  C++ and other languages
+ * call the function, with `size_` set to the size of the struct.
+ *
+ * Errors. A call that fails returns a status other than WICK_OK, or NULL, and wick_error() says why. wick never exits
+ * or aborts. Building a model is the exception to checking each call: the first error is kept for wick_compile().
+ *
+ * Threads. A model belongs to one thread at a time. Any number of models and threads may share a device.
+ *
+ * Shapes put channels last, and every layer, loss and optimizer means what it means in Keras 3.
+ */
+#ifndef WICK_H
+#define WICK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define WICK_VERSION "0.1.0"
+
+#define WICK_OPTS_(f, ...) (&(f##_opts){.size_ = sizeof(f##_opts), __VA_ARGS__})
+
+/* The version of the library that is running, which may be newer than WICK_VERSION. */
+const char *wick_version(void);
+
+/* Where zero is a useful value of a float option, say it as `.weight = wick_exactly(w)`: a plain 0 is the default. */
+float wick_exactly(float value);
+
+/* ---- Errors ---------------------------------------------------------------------------------------------------- */
+
+typedef enum {
+    WICK_OK,
+    WICK_INVALID,      /* a wrong option, shape, name or value */
+    WICK_BAD_FILE,     /* a file that cannot be read or written, or is damaged */
+    WICK_NO_MEMORY,    /* on the host or the device; the model stays usable */
+    WICK_DEVICE_ERROR, /* the GPU or its libraries are missing or failed */
+    WICK_DIVERGED,     /* training reached a NaN or an infinity; the weights are those before that step */
+} wick_status;
+
+/* The message and the status of this thread's latest failure. The text lasts until the next one. */
+const char *wick_error(void);
+wick_status wick_error_status(void);
+
+/* ---- Devices --------------------------------------------------------------------------------------------------- */
+
+typedef struct wick_device wick_device;
+
+#define WICK_MIB(n) ((size_t)(n) << 20)
+
+typedef enum {
+    WICK_KERNELS_DEFAULT,
+    WICK_KERNELS_AUTO,   /* the fastest for each layer */
+    WICK_KERNELS_VENDOR, /* cuDNN and cuBLASLt, or CBLAS, for every convolution, LSTM and dense layer */
+    WICK_KERNELS_PLAIN,  /* the simplest ones */
+} wick_kernels;
+
+typedef enum {
+    WICK_PRECISION_DEFAULT,
+    WICK_PRECISION_TF32, /* a GPU may round the factors of a product to 10 bits */
+    WICK_PRECISION_F32,
+} wick_precision;
+
+typedef enum {
+    WICK_LOG_NOTE,     /* a line worth keeping: the device chosen, a changed plan, an epoch's results */
+    WICK_LOG_PROGRESS, /* a progress bar, which the next line of either kind replaces */
+} wick_log_kind;
+
+/* Gets each line that wick prints, without a newline, on the thread that called wick. */
+typedef void wick_log(void *user, wick_log_kind kind, const char *line);
+
+/* An option left at zero comes from the environment variable beside it, or else has the default in brackets. */
+typedef struct {
+    const char *name;         /* WICK_DEVICE: "cpu", "gpu", "gpu:N" or ["auto"], the GPU if one is usable */
+    size_t memory_limit;      /* WICK_MEMORY_LIMIT: the most that all models on the device may hold [no limit] */
+    double memory_share;      /* the same limit, as a fraction of the device's memory */
+    size_t memory_headroom;   /* WICK_MEMORY_HEADROOM: left free on a card [2% of what is free, at least 128 MiB] */
+    wick_kernels kernels;     /* WICK_KERNELS: ["auto"], "vendor" or "plain" */
+    wick_precision precision; /* WICK_PRECISION: ["tf32"] or "f32" */
+    int threads;              /* WICK_THREADS: CPU threads [as OpenMP decides] */
+    int tune;                 /* WICK_TUNE: 1 chooses cuDNN's engines by timing them, -1 does not [not] */
+    const char *cache;        /* WICK_CACHE: the folder for compiled kernels [wick, in the XDG cache folder] */
+    wick_log *log;            /* [standard error; progress only if that is a terminal] */
+    void *log_user;
+} wick_device_opts;
+
+/* Opens a device, and logs which and why. `opts` may be NULL. It takes no memory for models until they run. */
+wick_device *wick_open_with(const wick_device_opts *opts, size_t opts_size);
+#define wick_open(...) wick_open_with(__VA_ARGS__, sizeof(wick_device_opts))
+
+/* Closes the device, once the last of its models is freed too. NULL is allowed. */
+void wick_close(wick_device *device);
+
+/* "cpu" or "gpu:N". */
+const char *wick_device_name(const wick_device *device);
+
+/* Reads "512M", "1.5G" or "4096" into `bytes` (binary units), or "25%" into `share`; the other becomes 0. */
+wick_status wick_parse_size(const char *text, size_t *bytes, double *share);
+
+typedef struct {
+    size_t in_use;            /* bytes that models are using now */
+    size_t held;              /* bytes taken from the device, in use or kept for reuse */
+    size_t peak;              /* the most ever held */
+    size_t peak_without_data; /* the most ever in use, in whole pages, not counting copies of the caller's data */
+} wick_memory_use;
+
+wick_memory_use wick_memory(wick_device *device);
+
+/* Gives back every page that is not in use. Freeing a model does this too. */
+void wick_trim(wick_device *device);
+
+/* ---- Arrays and data ------------------------------------------------------------------------------------------- */
+
+enum {
+    WICK_ANY = -1,       /* the size of an input's axis that may differ from call to call */
+    WICK_MAX_RANK = 8,   /* axes of an array, its rows included */
+    WICK_MAX_PORTS = 64, /* inputs of a model; outputs of a model; inputs of one layer */
+};
+
+typedef struct {
+    int rank;
+    int size[WICK_MAX_RANK];
+} wick_shape;
+
+#define WICK_SHAPE(...) ((wick_shape){(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}})
+
+/* Bytes given where floats are wanted are pixels, and are scaled to 0..1 on the device. As ids they keep their value.
+ */
+typedef enum { WICK_F32, WICK_I32, WICK_U8 } wick_dtype;
+
+/* A named view of memory that wick only reads. The first axis of the shape is the rows. */
+typedef struct {
+    const char *name;
+    const void *values;
+    wick_dtype type;
+    wick_shape shape;
+    size_t row_stride; /* elements from one row's start to the next; rows may overlap [one whole row] */
+} wick_array;
+
+/* An array whose type follows from the pointer:  WICK_ARRAY("image", pixels, rows, 28, 28, 1). */
+#define WICK_ARRAY(name, values, ...) ((wick_array){name, values, WICK_DTYPE_(values), WICK_SHAPE(__VA_ARGS__), 0})
+#define WICK_DTYPE_(p) _Generic(*(p), float : WICK_F32, int32_t : WICK_I32, uint8_t : WICK_U8)
+
+/* The inputs `x` and targets `y` of a call, in any order, each list ending at the first entry without values. An array
+ * is named after its input or output; it may go unnamed where the model has only one. A last axis of size 1 may be left
+ * out. Ids, labels and floats are checked before any weight changes. wick keeps no pointer after the call. */
+typedef struct {
+    wick_array x[WICK_MAX_PORTS];
+    wick_array y[WICK_MAX_PORTS];
+} wick_data;
+
+/* Arrays that wick made, and that the caller frees with wick_arrays_free(). Their rows are contiguous. */
+typedef struct {
+    int count;
+    const wick_array *items;
+} wick_arrays;
+
+/* The array of that name, or NULL with an error. */
+const wick_array *wick_arrays_find(const wick_arrays *arrays, const char *name);
+void wick_arrays_free(wick_arrays *arrays);
+
+/* The product of the sizes. */
+size_t wick_elements(wick_shape shape);
+
+/* Reads every tensor of a safetensors file. 64-bit types are narrowed to 32 bits. */
+wick_arrays *wick_read_safetensors(const char *path);
+
+/* Writes a safetensors file. If that fails, an earlier file at `path` is left whole. */
+wick_status wick_write_safetensors(const char *path, const wick_array *arrays, int count);
+
+/* Reads an IDX file of bytes, as MNIST's are, plain or gzipped, as one array named "idx". */
+wick_arrays *wick_read_idx(const char *path);
+
+/* ---- Building a model ------------------------------------------------------------------------------------------ */
+
+typedef struct wick_model wick_model;
+
+/* A layer's output. After an error it is NULL, which later calls pass along. */
+typedef struct wick_layer *wick_node;
+
+typedef struct {
+    uint64_t seed; /* of the initial weights and the shuffling */
+} wick_model_opts;
+
+/* An empty model, or NULL if `device` is NULL or memory is short. Every call below passes a NULL model's error along,
+ * so one check at wick_compile() is enough. `opts` may be NULL. */
+wick_model *wick_model_new_with(wick_device *device, const wick_model_opts *opts, size_t opts_size);
+#define wick_model_new(device, ...) wick_model_new_with(device, __VA_ARGS__, sizeof(wick_model_opts))
+
+/* Frees the model and gives its memory back to the device. NULL is allowed. */
+void wick_model_free(wick_model *model);
+
+typedef enum {
+    WICK_LINEAR,
+    WICK_RELU,
+    WICK_LEAKY_RELU, /* slope 0.2 */
+    WICK_SIGMOID,
+    WICK_TANH,
+    WICK_GELU,
+    WICK_SILU,
+    WICK_SOFTMAX, /* over the last axis */
+} wick_activation_kind;
+
+typedef enum { WICK_VALID, WICK_SAME } wick_padding;
+
+/* An input of WICK_F32 values or WICK_I32 ids. The shape leaves out the rows, and may hold WICK_ANY. */
+wick_node wick_input(wick_model *model, const char *name, wick_dtype type, wick_shape shape);
+
+/* Every layer takes an optional `name`, which is copied; without one it is named after its type and its place in the
+ * graph. `frozen` keeps a layer's weights as they are in training. */
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    int units; /* required */
+    wick_activation_kind activation;
+    bool no_bias, frozen;
+} wick_dense_opts;
+
+/* activation(x kernel + bias), on the last axis. */
+wick_node wick_dense_with(wick_model *model, const wick_dense_opts *opts);
+#define wick_dense(model, ...) wick_dense_with(model, WICK_OPTS_(wick_dense, .input = __VA_ARGS__))
+
+/* Pairs are {height, width}, and {n} means {n, n}. */
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    int filters;     /* required */
+    int kernel[2];   /* required */
+    int stride[2];   /* [1] */
+    int dilation[2]; /* [1]; not together with a stride */
+    wick_padding padding;
+    wick_activation_kind activation;
+    bool no_bias, frozen;
+} wick_conv2d_opts;
+
+/* A convolution over [height, width, channels], and its transpose, which a stride makes larger instead of smaller. */
+wick_node wick_conv2d_with(wick_model *model, const wick_conv2d_opts *opts);
+wick_node wick_conv2d_transpose_with(wick_model *model, const wick_conv2d_opts *opts);
+#define wick_conv2d(model, ...) wick_conv2d_with(model, WICK_OPTS_(wick_conv2d, .input = __VA_ARGS__))
+#define wick_conv2d_transpose(model, ...) \
+    wick_conv2d_transpose_with(model, WICK_OPTS_(wick_conv2d, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    int vocabulary; /* required; ids run from 0 to vocabulary - 1 */
+    int units;      /* required */
+    bool mask_zero; /* id 0 is padding, which later LSTMs and losses skip */
+    bool frozen;
+} wick_embedding_opts;
+
+/* Replaces each id with a learned vector. */
+wick_node wick_embedding_with(wick_model *model, const wick_embedding_opts *opts);
+#define wick_embedding(model, ...) wick_embedding_with(model, WICK_OPTS_(wick_embedding, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    int units;             /* required */
+    bool return_sequences; /* every step's output, not only the last */
+    bool bidirectional;    /* a second LSTM reads backwards, and its output follows the first's */
+    bool frozen;
+} wick_lstm_opts;
+
+/* An LSTM over [steps, features]. */
+wick_node wick_lstm_with(wick_model *model, const wick_lstm_opts *opts);
+#define wick_lstm(model, ...) wick_lstm_with(model, WICK_OPTS_(wick_lstm, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node inputs[WICK_MAX_PORTS];
+    const char *name;
+} wick_concat_opts;
+
+/* Joins two or more nodes along the last axis:  wick_concat(m, a, b, c, .name = "all"). */
+wick_node wick_concat_with(wick_model *model, const wick_concat_opts *opts);
+#define wick_concat(model, ...) wick_concat_with(model, WICK_OPTS_(wick_concat, .inputs[0] = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+} wick_flatten_opts;
+
+/* Makes each row one axis. */
+wick_node wick_flatten_with(wick_model *model, const wick_flatten_opts *opts);
+#define wick_flatten(model, ...) wick_flatten_with(model, WICK_OPTS_(wick_flatten, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    wick_shape shape; /* required */
+} wick_reshape_opts;
+
+/* Gives each row another shape with the same number of elements. */
+wick_node wick_reshape_with(wick_model *model, const wick_reshape_opts *opts);
+#define wick_reshape(model, ...) wick_reshape_with(model, WICK_OPTS_(wick_reshape, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    wick_activation_kind activation;
+} wick_activation_opts;
+
+/* An activation on its own. */
+wick_node wick_activation_with(wick_model *model, const wick_activation_opts *opts);
+#define wick_activation(model, ...) wick_activation_with(model, WICK_OPTS_(wick_activation, .input = __VA_ARGS__))
+
+typedef enum {
+    WICK_NO_LOSS, /* the output is only predicted, and takes no target */
+    WICK_MSE,
+    WICK_MAE,
+    WICK_BINARY_CROSSENTROPY,
+    WICK_CATEGORICAL_CROSSENTROPY,
+    WICK_SPARSE_CATEGORICAL_CROSSENTROPY, /* targets are class numbers, without the class axis */
+} wick_loss;
+
+typedef struct {
+    size_t size_;
+    wick_node node;
+    wick_loss loss;
+    float weight; /* of this loss in the total [1] */
+} wick_output_opts;
+
+/* Makes a node an output of the model, under its layer's name. */
+void wick_output_with(wick_model *model, const wick_output_opts *opts);
+#define wick_output(model, ...) wick_output_with(model, WICK_OPTS_(wick_output, .node = __VA_ARGS__))
+
+typedef enum { WICK_RMSPROP, WICK_SGD, WICK_ADAM } wick_optimizer;
+
+typedef struct {
+    size_t size_;
+    wick_model *model;
+    wick_optimizer optimizer;
+    float learning_rate; /* [SGD 0.01, the others 0.001] */
+    float momentum;      /* SGD [0] */
+    float rho;           /* RMSprop [0.9] */
+    float beta1, beta2;  /* Adam [0.9, 0.999] */
+    float epsilon;       /* RMSprop and Adam [1e-7] */
+    float weight_decay;  /* decoupled from the gradient [0] */
+    float clip_norm;     /* the most that the norm of all gradients together may be [no limit] */
+} wick_compile_opts;
+
+/* Ends building, and reports the first error that building met. Layers that lead to no output are left out. */
+wick_status wick_compile_with(const wick_compile_opts *opts);
+#define wick_compile(...) wick_compile_with(WICK_OPTS_(wick_compile, .model = __VA_ARGS__))
+
+/* ---- Looking at a compiled model ------------------------------------------------------------------------------- */
+
+/* An input or an output. */
+typedef struct {
+    const char *name;
+    wick_dtype type;
+    wick_shape shape; /* without the rows */
+    int id_limit;     /* an input of ids: they must be below this */
+    wick_loss loss;   /* an output */
+} wick_port;
+
+typedef struct {
+    int input_count, output_count;
+    const wick_port *inputs, *outputs;
+    size_t parameters, trainable_parameters;
+    int epochs;    /* trained so far, counting those before the model was saved */
+    int64_t steps; /* likewise */
+} wick_model_info;
+
+/* Facts about the model, which it owns and keeps up to date; NULL unless it is compiled. */
+const wick_model_info *wick_info(const wick_model *model);
+
+/* Prints the table of layers, with their shapes, parameters and connections. */
+wick_status wick_summary(const wick_model *model, FILE *to);
+
+/* A copy of every weight, named "LAYER/WEIGHT", in Keras's layouts. */
+wick_arrays *wick_get_weights(wick_model *model);
+
+/* Replaces the weights that the arrays name. If any is wrong, none changes. */
+wick_status wick_set_weights(wick_model *model, const wick_array *weights, int count);
+
+typedef struct {
+    size_t size_;
+    wick_model *model;
+    int batch_size;     /* [32] */
+    int length;         /* of every WICK_ANY axis [32] */
+    FILE *text;         /* gets the ops of a training step with their kernels, and the memory by kind [nothing] */
+    FILE *svg;          /* gets a picture of the arena: each tensor by lifetime and offset [nothing] */
+    size_t *pool_bytes; /* gets what the pool will hold in training, beside the data */
+} wick_explain_opts;
+
+/* Plans a training step without running it or taking its memory. */
+wick_status wick_explain_with(const wick_explain_opts *opts);
+#define wick_explain(...) wick_explain_with(WICK_OPTS_(wick_explain, .model = __VA_ARGS__))
+
+/* ---- Training and predicting ----------------------------------------------------------------------------------- */
+
+typedef struct {
+    double loss; /* the outputs' losses, weighted and added */
+    struct {
+        double loss;
+        double accuracy; /* NaN unless the loss is a cross-entropy */
+    } outputs[WICK_MAX_PORTS];
+} wick_metrics;
+
+typedef struct {
+    int epoch; /* from 1, counting those of earlier calls */
+    double seconds;
+    const wick_metrics *train;      /* averaged while the weights changed */
+    const wick_metrics *validation; /* NULL without validation data */
+} wick_epoch;
+
+/* Called after each epoch; it may save, evaluate or predict with the model. Returning false ends training. */
+typedef bool wick_epoch_callback(void *user, const wick_epoch *epoch);
+
+typedef struct {
+    size_t size_;
+    const wick_data *data;
+    int epochs;     /* [1] */
+    int batch_size; /* [32] */
+    const wick_data *validation;
+    bool no_shuffle;
+    bool quiet; /* log neither a progress bar nor a line for each epoch */
+    wick_epoch_callback *on_epoch;
+    void *user;
+} wick_fit_opts;
+
+/* Trains. A later call goes on where this one ended. The same seed and the same device options give the same bits. */
+wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts);
+#define wick_fit(model, ...) wick_fit_with(model, WICK_OPTS_(wick_fit, .data = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    const wick_data *data;
+    int batch_size; /* [32] */
+} wick_run_opts;
+
+/* Measures the losses and accuracies on the data. */
+wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const wick_run_opts *opts);
+#define wick_evaluate(model, metrics, ...) wick_evaluate_with(model, metrics, WICK_OPTS_(wick_run, .data = __VA_ARGS__))
+
+/* The outputs for the data's `x`, as float arrays named and ordered as the model's outputs are. */
+wick_arrays *wick_predict_with(wick_model *model, const wick_run_opts *opts);
+#define wick_predict(model, ...) wick_predict_with(model, WICK_OPTS_(wick_run, .data = __VA_ARGS__))
+
+/* The gradient of the loss for each trainable weight, with all the data as one batch. No weight changes. `metrics` may
+ * be NULL. */
+wick_arrays *wick_gradients(wick_model *model, wick_metrics *metrics, const wick_data *data);
+
+/* ---- Model files ----------------------------------------------------------------------------------------------- */
+
+/* Writes the description, the weights, the state of training and the caller's text as one safetensors file. If that
+ * fails or is killed, an earlier file at `path` is left whole. */
+wick_status wick_save(wick_model *model, const char *path);
+
+/* Says whether wick_save() could write there, so that a program can find out before it trains. Changes nothing. */
+wick_status wick_check_writable(const char *path);
+
+/* Opens a model file, or a bare JSON description with new weights, as a compiled model. A file that was saved in
+ * training keeps its own seed, so that training goes on as if unbroken. `opts` may be NULL. */
+wick_model *wick_load_with(wick_device *device, const char *path, const wick_model_opts *opts, size_t opts_size);
+#define wick_load(device, path, ...) wick_load_with(device, path, __VA_ARGS__, sizeof(wick_model_opts))
+
+/* Keeps a copy of the caller's UTF-8 text, such as class names, with the model and in its file. */
+wick_status wick_set_text(wick_model *model, const char *key, const char *text);
+
+/* That text, which the model owns, or NULL if there is none. */
+const char *wick_get_text(const wick_model *model, const char *key);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

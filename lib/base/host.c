@@ -1,0 +1,62 @@
+#include "base/host.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+static void *out_of_memory(size_t bytes) {
+    record_error(WICK_NO_MEMORY, "the host is out of memory: it could not give %s more", bytes_phrase(bytes).text);
+    return NULL;
+}
+
+void *host_alloc(size_t count, size_t item_bytes) {
+    void *items = calloc(count ? count : 1, item_bytes);
+    return items ? items : out_of_memory(count * item_bytes);
+}
+
+void *host_append(void *array_address, int *count, size_t item_bytes) {
+    char *items;
+    size_t used = (size_t)*count;
+    memcpy(&items, array_address, sizeof items);
+    if ((used & (used - 1)) == 0) { /* The room doubles at each power of two, so it need not be stored. */
+        size_t bytes = (used ? 2 * used : 1) * item_bytes;
+        items = realloc(items, bytes);
+        if (!items) return out_of_memory(bytes);
+        memcpy(array_address, &items, sizeof items);
+    }
+    ++*count;
+    return memset(items + used * item_bytes, 0, item_bytes);
+}
+
+char *host_format(const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return length < 0 ? out_of_memory(strlen(format)) : text;
+}
+
+struct phrase bytes_phrase(size_t bytes) {
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct phrase phrase;
+    double value = (double)bytes;
+    int unit = 0;
+    for (; value >= 1024; value /= 1024) unit++; // NOLINT(cert-flp30-c): dividing by 1024 is exact
+    int tenths = (int)(value * 10 + 0.5);
+    if (tenths % 10)
+        snprintf(phrase.text, sizeof phrase.text, "%d.%d %s", tenths / 10, tenths % 10, units[unit]);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "%d %s", tenths / 10, units[unit]);
+    return phrase;
+}
+
+struct phrase count_phrase(size_t count) {
+    struct phrase phrase = {0};
+    char digits[24], *next = phrase.text;
+    int length = snprintf(digits, sizeof digits, "%zu", count);
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0) *next++ = ',';
+        *next++ = digits[i];
+    }
+    return phrase;
+}

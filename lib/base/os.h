@@ -1,0 +1,29 @@
+/* Files, clocks and pages: what wick asks of the operating system. */
+#pragma once
+
+#include "base/error.h"
+
+/* Seconds on a clock that never goes back. */
+double os_seconds(void);
+
+/* An environment variable, or NULL if it is unset or empty. */
+const char *os_variable(const char *name);
+
+bool os_is_terminal(FILE *stream);
+
+/* The machine's memory in bytes. */
+size_t os_total_memory(void);
+
+/* Addresses without memory behind them, and putting memory there or taking it away. NULL or false if refused. */
+void *os_reserve(size_t bytes);
+void os_unreserve(void *at, size_t bytes);
+bool os_commit(void *at, size_t bytes);
+void os_decommit(void *at, size_t bytes);
+
+/* Opens a regular file for reading, and gives its size. */
+wick_status os_open_file(const char *path, FILE **file, size_t *bytes);
+
+/* Has `write` fill a new file that then takes the place of `path` in one step, so that readers, and a crash, find
+ * either the old file or the whole new one. `write` need not check its writes. With no `write`, only tries whether it
+ * could be done. */
+wick_status os_replace_file(const char *path, void (*write)(FILE *file, const void *content), const void *content);

@@ -1,0 +1,1 @@
+target_sources(wick_parts PRIVATE cuda/absent.c)

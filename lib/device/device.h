@@ -1,0 +1,102 @@
+/* A device, and what the rest of wick asks of its back end. */
+#pragma once
+
+#include "memory/pool.h"
+#include "program/program.h"
+
+#include <stdatomic.h>
+
+/* The caller's options, with the environment and the defaults filled in. */
+struct settings {
+    enum { WANT_AUTO, WANT_CPU, WANT_GPU } want;
+    int card;            /* -1: the back end chooses */
+    size_t memory_limit; /* 0: none */
+    double memory_share; /* 0: none */
+    bool has_headroom;   /* false: the back end chooses */
+    size_t headroom;
+    double headroom_share;
+    wick_kernels kernels;
+    bool tf32, tune;
+    int threads; /* 0: the back end chooses */
+    char *cache; /* NULL: there is no folder to keep one in */
+    wick_log *log;
+    void *log_user;
+};
+
+struct wick_device {
+    const struct backend *backend;
+    struct settings settings;
+    struct pool *pool;
+    atomic_int users; /* the caller, and each model */
+
+    /* Set by the back end when it opens. */
+    void *state;
+    char name[16];
+    char description[256]; /* for the line that says what was chosen: "NVIDIA H100 (79.2 GiB, 78.7 GiB free)" */
+    size_t total_memory;
+    struct page_source pages;
+};
+
+/* One model's way to the device: its streams, handles and buffers. Each back end has its own struct, which starts with
+ * this one. Work runs in the order in which it was queued. */
+struct queue {
+    wick_device *device;
+};
+
+enum { MAX_FEEDS = 3 * WICK_MAX_PORTS };
+
+/* Some steps of one program. Every pointer but `feeds` itself is an address on the device. */
+struct job {
+    int steps;
+
+    /* Row r of step s is at place first + s * rows + r. That is row order[place] of each feed, or with no order, row
+     * `place`. The step's scales start at scales[s * output_count]. */
+    const struct feed *feeds;
+    const int *order;
+    int first;
+    const struct loss_scale *scales;
+
+    /* The sums are zero before a step and after it. With `partial`, the one step only accumulates, and leaves its sums
+     * for the next job to add to: that is how a batch is split, and how gradients are read. */
+    bool partial;
+    float *sums;               /* TALLY_COUNT + trainable; NULL when predicting, as `scales` and `progress` are */
+    struct progress *progress; /* evaluating only adds to its totals, and never faults */
+
+    float *weights;
+    float *moments;
+    struct optimizer optimizer;
+    void *arena; /* arena_bytes of undefined bytes, which other programs use between jobs */
+};
+
+struct backend {
+    /* Whether kernels can read and write the caller's memory, so that data needs no copy. */
+    bool shares_host_memory;
+
+    /* Fills in the device's last group of fields. If it fails it leaves nothing to close. */
+    wick_status (*open)(wick_device *device);
+    void (*close)(wick_device *device);
+
+    struct queue *(*open_queue)(wick_device *device);
+    void (*close_queue)(struct queue *queue);
+
+    /* Rewrites the program, chooses its kernels and plans its arena. It keeps no memory from the pool. `release` undoes
+     * it, also after a failure; the queue is idle by then. */
+    wick_status (*prepare)(struct queue *queue, struct program *program);
+    void (*release)(struct queue *queue, struct program *program);
+
+    /* Queues a job. Unless `seen` is NULL, it may get a recent copy of the progress, though not by draining the queue:
+     * it can lag by a job or two, or stay as it was. */
+    wick_status (*run)(struct queue *queue, struct program *program, const struct job *job, struct progress *seen);
+
+    /* `write` and `zero` are queued, and `from` may be reused at once. `read` and `wait` return when the queue is idle.
+     */
+    wick_status (*write)(struct queue *queue, void *to, const void *from, size_t bytes);
+    wick_status (*zero)(struct queue *queue, void *at, size_t bytes);
+    wick_status (*read)(struct queue *queue, void *to, const void *from, size_t bytes);
+    wick_status (*wait)(struct queue *queue);
+};
+
+extern const struct backend cpu_backend, cuda_backend;
+
+/* Sends a line to the caller's sink. */
+void device_log(const wick_device *device, wick_log_kind kind, const char *format, ...) PRINTF_LIKE(3);

@@ -1,0 +1,108 @@
+/* The functions of one number. The headers in this folder are compiled twice: by the C compiler for the CPU, and by
+ * NVRTC, as C++, for the GPU. So each formula is written once, and they include nothing but each other. */
+#pragma once
+
+#ifdef __CUDACC__
+#define SCALAR static __device__ __forceinline__
+
+SCALAR float exp_of(float x) {
+    return __expf(x);
+}
+
+SCALAR float tanh_of(float x) {
+    return tanhf(x);
+}
+#else
+#include <math.h>
+#include <stdbool.h>
+#define SCALAR static inline __attribute__((always_inline))
+
+/* libm's functions are calls, which stop a loop from being vectorised. These are a few multiplications instead.
+ * With x = n ln 2 + r, this gives 2^n in `power` and returns e^r - 1 from its Taylor series. */
+SCALAR float split_exp(float x, float *power) {
+    const float rounder = 12582912.0F; /* 1.5 x 2^23: adding it leaves a whole number in the low bits */
+    x = x < -87.0F ? -87.0F : x;
+    x = x > 87.0F ? 87.0F : x;
+    float shifted = x * 1.44269504F + rounder, n = shifted - rounder;
+    float r = x - n * 0.693145752F - n * 1.42860677e-6F;
+    unsigned bits;
+    __builtin_memcpy(&bits, &shifted, sizeof bits);
+    bits = (bits + 127) << 23;
+    __builtin_memcpy(power, &bits, sizeof bits);
+    return r + r * r * (1 / 2.0F + r * (1 / 6.0F + r * (1 / 24.0F + r * (1 / 120.0F + r * (1 / 720.0F)))));
+}
+
+SCALAR float exp_of(float x) {
+    float power, rest = split_exp(x, &power);
+    return power * rest + power;
+}
+
+/* Through e^2x - 1, which keeps its precision near zero. */
+SCALAR float tanh_of(float x) {
+    float power, rest = split_exp(2 * x, &power), less_one = power * rest + (power - 1);
+    return less_one / (less_one + 2);
+}
+#endif
+
+SCALAR bool is_finite(float x) {
+    return x - x == 0; // NOLINT(misc-redundant-expression): false for NaN and the infinities
+}
+
+SCALAR float sigmoid_of(float x) {
+#ifdef __CUDACC__
+    return __fdividef(1, 1 + exp_of(-x));
+#else
+    return 1 / (1 + exp_of(-x));
+#endif
+}
+
+/* log(1 + e^x), without overflow. The logarithm is 2 atanh(s), whose series is short because s is at most 1/3. */
+SCALAR float softplus_of(float x) {
+    float small = exp_of(-fabsf(x)), s = small / (2 + small), q = s * s;
+    float series = 1 + q * (1 / 3.0F + q * (1 / 5.0F + q * (1 / 7.0F + q * (1 / 9.0F + q * (1 / 11.0F + q / 13)))));
+    return (x < 0 ? 0 : x) + 2 * s * series;
+}
+
+/* The element-wise activations, numbered as in wick.h. */
+enum activation { LINEAR, RELU, LEAKY_RELU, SIGMOID, TANH, GELU, SILU };
+
+SCALAR float normal_below(float x) {
+    return 0.5F * (1 + erff(x * 0.707106781F));
+}
+
+/* A NaN stays a NaN in each of these, so that it reaches the loss and is reported. */
+SCALAR float activate(int activation, float x) {
+    switch (activation) {
+    case RELU: return x < 0 ? 0 : x;
+    case LEAKY_RELU: return x < 0 ? 0.2F * x : x;
+    case SIGMOID: return sigmoid_of(x);
+    case TANH: return tanh_of(x);
+    case GELU: return x * normal_below(x);
+    case SILU: return x * sigmoid_of(x);
+    default: return x;
+    }
+}
+
+/* Most slopes follow from the activation's output, which the next layer keeps anyway. The others need its input. */
+SCALAR bool slope_needs_input(int activation) {
+    return activation == GELU || activation == SILU;
+}
+
+SCALAR float slope(int activation, float saved) {
+    switch (activation) {
+    case RELU: return saved > 0 ? 1.0F : 0.0F;
+    case LEAKY_RELU: return saved > 0 ? 1.0F : 0.2F;
+    case SIGMOID: return saved * (1 - saved);
+    case TANH: return 1 - saved * saved;
+    case GELU: return normal_below(saved) + saved * 0.398942280F * exp_of(-0.5F * saved * saved);
+    case SILU: return sigmoid_of(saved) * (1 + saved * (1 - sigmoid_of(saved)));
+    default: return 1;
+    }
+}
+
+/* How an op finishes element `at` of its result, in `channel`. Going forward it adds the bias, if there is one, and
+ * activates. Going backward, where `saved` is given, it multiplies by the activation's slope. */
+SCALAR float finish(int activation, float value, const float *bias, int channel, const float *saved, int at) {
+    if (saved) return value * slope(activation, saved[at]);
+    return activate(activation, bias ? value + bias[channel] : value);
+}

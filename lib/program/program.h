@@ -1,0 +1,194 @@
+/* A program is one step of a model as a flat list of ops on numbered tensors. Layers write the forward ops, and
+ * backward.c derives the rest. A back end knows only ops: it rewrites the list to suit its kernels, has the tensors
+ * placed in one arena, and runs it.
+ *
+ * Every op treats each row of the batch on its own, or adds the rows up into `sums`. So any share of the rows can go
+ * through the whole list apart from the others: on a CPU thread, in a thread block, or as one part of a split batch. */
+#pragma once
+
+#include "base/host.h"
+#include "math/conv.h"
+#include "math/loss.h"
+#include "math/lstm.h"
+#include "math/step.h"
+
+/* An index into a program's tensors. 0 is none. */
+typedef int tensor_id;
+
+enum tensor_kind {
+    TENSOR_ROWS,    /* `size` elements for each row, in the arena; written by exactly one op */
+    TENSOR_SCRATCH, /* `size` elements whatever the rows, in the arena; a back end's own */
+    TENSOR_WEIGHT,  /* in the model's weights */
+    TENSOR_SUM,     /* in the step's sums: a gradient or a tally. Ops add to it, never overwrite it */
+    TENSOR_ON_CHIP, /* a TENSOR_ROWS that a back end keeps elsewhere, and the planner leaves alone */
+};
+
+/* Elements are four bytes: floats, or ints for ids and index maps. A tensor has no shape; its ops know theirs. */
+struct tensor {
+    enum tensor_kind kind;
+    size_t size;
+    size_t offset; /* in elements; the planner sets those in the arena. All but tallies are 16-byte aligned */
+    int first_stage, last_stage; /* the planner's: when it is alive */
+    bool varies;                 /* the size follows a WICK_ANY axis, so it must not be compiled into a kernel */
+};
+
+/* Each kind lists its `in` slots, then its `out` slots; a name in brackets may be none. An op's result is out[0]. */
+enum op_kind {
+    OP_LOAD,  /* -> the batch's rows of `feed` */
+    OP_STORE, /* x -> ; x goes to the batch's rows of `feed` */
+
+    /* These three end with finish(activation, ...) from scalar.h. Layers leave that to an OP_ACTIVATE, which
+     * program_fuse() may fold into the convolution before it. */
+    OP_ACTIVATE,     /* x, none, [bias], [saved] -> y; in positions of `width` channels */
+    OP_CONV_FORWARD, /* x, w, [bias], [saved] -> y */
+    OP_CONV_DATA,    /* y, w, [bias], [saved] -> x */
+    OP_CONV_FILTER,  /* x, y -> w's gradient */
+
+    OP_SUM,              /* x -> a sum of `width` elements, over all rows and positions */
+    OP_ADD,              /* a, b -> a + b */
+    OP_SOFTMAX,          /* z -> p; in positions of `width` classes */
+    OP_SOFTMAX_BACKWARD, /* dp, p -> dz */
+    OP_CONCAT,           /* a, b, [c], ... -> y; each of y's positions is `width` wide, and has a's, then b's, ... */
+    OP_SLICE,            /* x -> y; of each of x's positions, `width` wide, y gets the columns from `first_column` */
+
+    /* A table is a weight, or each row has its own. Its entries are `width` wide. An index of -1 stands for zeros. */
+    OP_GATHER,    /* table, indices -> the entries */
+    OP_SCATTER,   /* entries' gradients, indices -> the table's: added to a sum, or a whole TENSOR_ROWS */
+    OP_MAP_STEPS, /* [mask] -> indices, by map_steps() */
+
+    /* One direction of an LSTM from a zero state, with the slots of `enum lstm_slot`. The memo is a TENSOR_SCRATCH of
+     * size 0, for whoever runs these whole. program_expand_lstms() turns them into products and the next two. */
+    OP_LSTM,          /* x, kernel, recurrent, bias -> h, [memo, if there is a backward op] */
+    OP_LSTM_BACKWARD, /* x, kernel, recurrent, bias, h, memo, dh -> [dx], [d kernel, d recurrent, d bias] */
+
+    /* z is x kernel + bias, [steps, 4 units]. `gates` is z + h recurrent, activated. `h_before` is h one step late. */
+    OP_RECUR,          /* z, recurrent -> [gates], [cells], h; the first two are kept for the backward op */
+    OP_RECUR_BACKWARD, /* gates, recurrent, cells, dh -> dz, [h_before] */
+
+    /* An item is one element, or the `width` classes of one position. Results are zero where the mask is. Losses are
+     * multiplied by the batch's loss_scale.loss, and the gradient by loss_scale.gradient. */
+    OP_LOSS, /* y, target, [mask of positions, each `width` wide] -> [y's gradient], items' losses, [items' hits] */
+};
+
+enum { OP_INPUTS = 8, OP_OUTPUTS = 5 };
+enum { IN_BIAS = 2, IN_SAVED = 3 };
+enum { OUT_SCRATCH = OP_OUTPUTS - 1 }; /* free in every op, for a back end's workspace */
+enum lstm_slot { LSTM_X, LSTM_KERNEL, LSTM_RECURRENT, LSTM_BIAS, LSTM_H, LSTM_MEMO, LSTM_DH };
+
+struct op {
+    enum op_kind kind;
+    tensor_id in[OP_INPUTS], out[OP_OUTPUTS];
+    const char *layer; /* the user's text: for messages only */
+
+    int width;
+    enum activation activation;
+    union {
+        struct conv conv;
+        int first_column;
+        struct {
+            int index;
+            enum feed_type type;
+            bool as_ids;
+        } feed;
+        struct {
+            int steps, features, units;
+        } lstm; /* the recurrences too */
+        struct {
+            enum step_map kind;
+            int steps;
+            bool reversed;
+        } map;
+        struct {
+            enum loss_kind kind;
+            bool sparse; /* the targets are labels */
+            int output;
+        } loss;
+    };
+
+    /* The back end's. */
+    bool joined;        /* runs in one stage with the op before: rows may then be at different ops at the same time */
+    const char *kernel; /* static text that says what runs it */
+    void *plan;
+};
+
+enum mode { MODE_TRAIN, MODE_EVALUATE, MODE_PREDICT };
+
+struct program {
+    enum mode mode;
+    int rows;           /* in each step; any tensor's size times this is below 2^31, and it is at most 65,535 */
+    int feed_count;     /* of a job's feeds */
+    int output_count;   /* loss_scales for each step */
+    size_t trainable;   /* elements at the start of the weights that have gradients; 0 unless training */
+    bool frugal;        /* memory is short: prefer kernels with small workspaces */
+    wick_status status; /* the first failure while writing the program; later calls then do nothing */
+
+    struct tensor *tensors;
+    struct op *ops;
+    int tensor_count, op_count;
+
+    const char *layer; /* given to new ops */
+    size_t arena_bytes;
+    void *plan; /* the back end's */
+};
+
+/* An empty program with the head fields of `head`, or NULL. */
+struct program *program_new(const struct program *head);
+void program_free(struct program *program);
+
+/* Adds a tensor or an op. A failure goes to program->status. Both may move the arrays. */
+tensor_id program_tensor(struct program *program, struct tensor tensor);
+void program_add(struct program *program, struct op op);
+
+/* A new TENSOR_ROWS of `size` elements that varies if `like` does. */
+tensor_id program_rows(struct program *program, size_t size, tensor_id like);
+
+/* Adds the op with such a tensor, like its first input, as its result, and returns that. */
+tensor_id program_result(struct program *program, size_t size, struct op op);
+
+static inline size_t size_of(const struct program *program, tensor_id id) {
+    return program->tensors[id].size;
+}
+
+static inline bool is_conv(const struct op *op) {
+    return op->kind == OP_CONV_FORWARD || op->kind == OP_CONV_DATA || op->kind == OP_CONV_FILTER;
+}
+
+/* The geometry of a dense layer that works on `positions` vectors in each row. */
+struct conv product_conv(int positions, int channels, int filters);
+
+/* Whether any of the op's sizes follows a WICK_ANY axis. Widths, channels, taps, strides and units never do. */
+bool op_varies(const struct program *program, const struct op *op);
+
+const char *op_name(const struct op *op);
+
+/* ---- Passes ---- */
+
+/* Appends the ops that carry each OP_LOSS's gradient back to the trainable weights. */
+wick_status program_add_backward(struct program *program);
+
+/* Removes the ops whose results nothing uses. */
+wick_status program_prune(struct program *program);
+
+/* A back end's question about an op. */
+typedef bool op_test(const struct program *program, const struct op *op, const void *context);
+
+/* Expands the LSTMs that pass the test, which must answer alike for an LSTM and its backward op. NULL passes all. */
+wick_status program_expand_lstms(struct program *program, op_test *test, const void *context);
+
+/* Folds each OP_ACTIVATE into the op that makes its input, where that is another, or a convolution that passes the
+ * test. NULL passes all. */
+wick_status program_fuse(struct program *program, op_test *test, const void *context);
+
+/* The input whose memory the op's result may take if nothing reads it later, or none. Every kernel allows for this:
+ * it is the input of an element-wise op, the `saved` of a finish, and in[0] of a recurrence. */
+tensor_id op_overwritable(const struct program *program, const struct op *op);
+
+/* Gives each TENSOR_ROWS (for `rows` rows) and TENSOR_SCRATCH an offset, a multiple of `alignment` bytes, such that
+ * tensors alive in the same stage do not overlap. Sets arena_bytes. Two ops may run side by side only if neither
+ * writes bytes that the other touches. */
+wick_status program_plan(struct program *program, int rows, size_t alignment);
+
+/* The elements that a tensor takes when the ops run on `rows` rows. */
+static inline size_t tensor_extent(const struct tensor *tensor, int rows) {
+    return tensor->kind == TENSOR_ROWS ? tensor->size * (size_t)rows : tensor->size;
+}

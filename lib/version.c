@@ -1,0 +1,5 @@
+#include <wick.h>
+
+const char *wick_version(void) {
+    return WICK_VERSION;
+}
