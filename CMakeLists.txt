@@ -21,6 +21,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 add_subdirectory(lib)
+add_subdirectory(tools)
 
 if(WICK_TESTS)
     enable_testing()

@@ -1,0 +1,139 @@
+/* A program's run of training: where its model comes from, and the report and the checkpoint after each epoch. */
+#include "common/training.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/history.h"
+#include "common/output.h"
+
+struct run {
+    const struct training *training;
+    wick_model *model;
+    json_t *history;
+    bool wick_logs; /* a progress bar and a line for each epoch, on a terminal */
+    bool saved;     /* the latest checkpoint */
+};
+
+static char *model_path(const struct training *training) {
+    return formatted("%s%s", training->out, training->out_is_folder ? "/model.safetensors" : "");
+}
+
+/* As `mkdir -p`. */
+static bool make_folder(const char *folder) {
+    char *path = formatted("%s/", folder);
+    bool made = true;
+    for (char *slash = strchr(path + 1, '/'); slash && made; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(path, 0777) != 0 && errno != EEXIST)
+            made = failure("cannot make the folder %s: %s; choose another with --out", path, strerror(errno));
+        *slash = '/';
+    }
+    free(path);
+    return made;
+}
+
+bool prepare_output(const struct training *training) {
+    if (training->out_is_folder && !make_folder(training->out)) return false;
+    char *path = model_path(training);
+    bool writable = wick_did(wick_check_writable(path) == WICK_OK);
+    free(path);
+    return writable;
+}
+
+bool load_earlier_model(const struct training *training, wick_device *device, wick_model **model) {
+    char *saved = model_path(training);
+    const char *path = training->load;
+    if (training->resume && access(saved, F_OK) == 0)
+        path = saved;
+    else if (training->resume)
+        say("there is no %s to resume yet, so training starts at the beginning", saved);
+
+    *model = path ? wick_load(device, path, &training->line.model) : NULL;
+    bool loaded = wick_did(!path || *model);
+    free(saved);
+    return loaded;
+}
+
+static void add_figure(json_t *record, const char *prefix, const char *output, const char *figure, double value) {
+    char *key = formatted("%s%s%s%s", prefix, output, *output ? "_" : "", figure);
+    json_object_set_new(record, key, json_number(value));
+    free(key);
+}
+
+/* Under Keras's names: loss, OUTPUT_loss where there are several, and OUTPUT_accuracy. */
+static void add_metrics(json_t *record, const char *prefix, const wick_model_info *info, const wick_metrics *metrics) {
+    add_figure(record, prefix, "", "loss", metrics->loss);
+    for (int i = 0; i < info->output_count; i++) {
+        const wick_port *output = &info->outputs[i];
+        if (info->output_count > 1 && output->loss != WICK_NO_LOSS)
+            add_figure(record, prefix, output->name, "loss", metrics->outputs[i].loss);
+        if (!isnan(metrics->outputs[i].accuracy))
+            add_figure(record, prefix, output->name, "accuracy", metrics->outputs[i].accuracy);
+    }
+}
+
+static json_t *record_of(const wick_model_info *info, const wick_epoch *epoch) {
+    json_t *record = or_exit(json_pack("{s:i}", "epoch", epoch->epoch));
+    add_metrics(record, "", info, epoch->train);
+    if (epoch->validation) add_metrics(record, "val_", info, epoch->validation);
+    json_object_set_new(record, "seconds", json_number(epoch->seconds));
+    return record;
+}
+
+static void print_record(json_t *record) {
+    const char *key = NULL, *gap = "";
+    json_t *value = NULL;
+    json_object_foreach(record, key, value) {
+        printf("%s%s %.*g", gap, key, json_is_integer(value) ? 10 : 4, json_number_value(value));
+        gap = "  ";
+    }
+    putchar('\n');
+    fflush(stdout);
+}
+
+/* The history goes first: a run that is killed between the two has a row too many, which resuming drops. */
+static bool save(const struct run *run) {
+    if (run->training->out_is_folder && !write_history(run->history, run->training->out)) return false;
+    char *path = model_path(run->training);
+    bool saved = wick_did(wick_save(run->model, path) == WICK_OK);
+    free(path);
+    return saved;
+}
+
+static bool end_epoch(void *user, const wick_epoch *epoch) {
+    struct run *run = user;
+    json_t *record = record_of(wick_info(run->model), epoch);
+    json_array_append_new(run->history, record);
+    run->saved = save(run);
+
+    bool on_screen_already = run->wick_logs && isatty(STDOUT_FILENO);
+    if (run->training->line.json)
+        print_json(json_incref(record));
+    else if (!on_screen_already)
+        print_record(record);
+    return run->saved;
+}
+
+bool train(const struct training *training, wick_model *model, const wick_data *data, const wick_data *validation) {
+    struct run run = {training, model, or_exit(json_array()), .wick_logs = isatty(STDERR_FILENO)};
+    int done = training->resume ? wick_info(model)->epochs : 0;
+    if (training->out_is_folder && done > 0) read_history(run.history, training->out, done);
+
+    bool succeeded = false;
+    if (done < training->epochs) {
+        wick_status status = wick_fit(model, data, .epochs = training->epochs - done, .validation = validation,
+                                      .batch_size = training->batch_size, .no_shuffle = training->no_shuffle,
+                                      .quiet = !run.wick_logs, .on_epoch = end_epoch, .user = &run);
+        succeeded = wick_did(status == WICK_OK) && run.saved;
+    } else {
+        if (done > 0) say("the model has had %d epochs already; raise --epochs to train it more", done);
+        succeeded = save(&run);
+    }
+    json_decref(run.history);
+    return succeeded;
+}
