@@ -22,6 +22,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(examples)
 
 if(WICK_TESTS)
     enable_testing()

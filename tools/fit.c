@@ -22,6 +22,15 @@ static wick_arrays *read_data(const char *path, const wick_model *model, bool wi
     return NULL;
 }
 
+static bool train(const struct training *training, wick_model *model, const wick_data *data) {
+    struct run run = begin_run(training, model);
+    wick_status status = WICK_OK;
+    if (run.epochs > 0)
+        status = wick_fit(model, data, .epochs = run.epochs, .batch_size = training->batch_size,
+                          .no_shuffle = training->no_shuffle, .quiet = run.quiet, .on_epoch = end_epoch, .user = &run);
+    return end_run(&run, status);
+}
+
 bool fit_command(int argc, char **argv) {
     struct training training = {.epochs = 1, .batch_size = 32};
     const struct usage usage = {
@@ -45,7 +54,7 @@ bool fit_command(int argc, char **argv) {
     wick_data data = {0};
     bool loaded = wick_did(device != NULL) && load_earlier_model(&training, device, &model);
     wick_arrays *tensors = loaded ? read_data(data_path, model, true, &data) : NULL;
-    bool trained = tensors && train(&training, model, &data, NULL);
+    bool trained = tensors && train(&training, model, &data);
     wick_arrays_free(tensors);
     wick_model_free(model);
     wick_close(device);

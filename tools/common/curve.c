@@ -107,10 +107,8 @@ void draw_loss_curve(json_t *history, FILE *svg) {
             "<rect width='100%%' height='100%%' fill='white'/>\n"
             "<text x='%d' y='33' font-size='16' font-weight='bold'>Loss</text>\n",
             WIDTH, HEIGHT, WIDTH, HEIGHT, LEFT);
-    if (json_array_size(history) > 0) {
-        struct axis x = epoch_axis(history), y = loss_axis(history);
-        draw_axes(svg, &x, &y);
-        for (int i = 0; i < SERIES_COUNT; i++) draw_series(svg, history, i, &x, &y);
-    }
+    struct axis x = epoch_axis(history), y = loss_axis(history);
+    draw_axes(svg, &x, &y);
+    for (int i = 0; i < SERIES_COUNT; i++) draw_series(svg, history, i, &x, &y);
     fputs("</svg>\n", svg);
 }

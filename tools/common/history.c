@@ -24,7 +24,7 @@ static void print_table(json_t *history, FILE *csv) {
             gap = ",";
         }
     }
-    if (columns) fputc('\n', csv);
+    fputc('\n', csv);
 }
 
 /* Through a draft, so that a run that is killed leaves the earlier file whole. */

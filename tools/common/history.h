@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Writes both files into the folder. */
+/* Writes both files into the folder. The history has at least one epoch. */
 bool write_history(json_t *history, const char *folder);
 
 /* Appends the epochs up to `last_epoch` from the folder's history.csv, if it has one. */

@@ -9,15 +9,6 @@
 #include <unistd.h>
 
 #include "common/history.h"
-#include "common/output.h"
-
-struct run {
-    const struct training *training;
-    wick_model *model;
-    json_t *history;
-    bool wick_logs; /* a progress bar and a line for each epoch, on a terminal */
-    bool saved;     /* the latest checkpoint */
-};
 
 static char *model_path(const struct training *training) {
     return formatted("%s%s", training->out, training->out_is_folder ? "/model.safetensors" : "");
@@ -98,42 +89,41 @@ static void print_record(json_t *record) {
 
 /* The history goes first: a run that is killed between the two has a row too many, which resuming drops. */
 static bool save(const struct run *run) {
-    if (run->training->out_is_folder && !write_history(run->history, run->training->out)) return false;
+    bool has_history = run->training->out_is_folder && json_array_size(run->history) > 0;
+    if (has_history && !write_history(run->history, run->training->out)) return false;
     char *path = model_path(run->training);
     bool saved = wick_did(wick_save(run->model, path) == WICK_OK);
     free(path);
     return saved;
 }
 
-static bool end_epoch(void *user, const wick_epoch *epoch) {
+struct run begin_run(const struct training *training, wick_model *model) {
+    int done = training->resume ? wick_info(model)->epochs : 0;
+    struct run run = {training, model, .quiet = !isatty(STDERR_FILENO), .history = or_exit(json_array())};
+    if (done < training->epochs)
+        run.epochs = training->epochs - done;
+    else if (done > 0)
+        say("the model is at epoch %d already; raise --epochs to train it more", done);
+    if (training->out_is_folder && done > 0) read_history(run.history, training->out, done);
+    return run;
+}
+
+bool end_epoch(void *user, const wick_epoch *epoch) {
     struct run *run = user;
     json_t *record = record_of(wick_info(run->model), epoch);
     json_array_append_new(run->history, record);
-    run->saved = save(run);
+    run->save_failed = !save(run);
 
-    bool on_screen_already = run->wick_logs && isatty(STDOUT_FILENO);
+    bool on_screen_already = !run->quiet && isatty(STDOUT_FILENO);
     if (run->training->line.json)
         print_json(json_incref(record));
     else if (!on_screen_already)
         print_record(record);
-    return run->saved;
+    return !run->save_failed;
 }
 
-bool train(const struct training *training, wick_model *model, const wick_data *data, const wick_data *validation) {
-    struct run run = {training, model, or_exit(json_array()), .wick_logs = isatty(STDERR_FILENO)};
-    int done = training->resume ? wick_info(model)->epochs : 0;
-    if (training->out_is_folder && done > 0) read_history(run.history, training->out, done);
-
-    bool succeeded = false;
-    if (done < training->epochs) {
-        wick_status status = wick_fit(model, data, .epochs = training->epochs - done, .validation = validation,
-                                      .batch_size = training->batch_size, .no_shuffle = training->no_shuffle,
-                                      .quiet = !run.wick_logs, .on_epoch = end_epoch, .user = &run);
-        succeeded = wick_did(status == WICK_OK) && run.saved;
-    } else {
-        if (done > 0) say("the model has had %d epochs already; raise --epochs to train it more", done);
-        succeeded = save(&run);
-    }
-    json_decref(run.history);
-    return succeeded;
+bool end_run(struct run *run, wick_status status) {
+    if (run->epochs == 0) run->save_failed = !save(run);
+    json_decref(run->history);
+    return wick_did(status == WICK_OK) && !run->save_failed;
 }

@@ -3,6 +3,7 @@
 #define COMMON_TRAINING_H
 
 #include "common/flags.h"
+#include "common/output.h"
 
 struct training {
     struct command_line line;
@@ -32,7 +33,22 @@ bool prepare_output(const struct training *training);
 /* Loads the model that --resume or --load names. If neither names one, it succeeds and `*model` is NULL. */
 bool load_earlier_model(const struct training *training, wick_device *device, wick_model **model);
 
-/* Trains with wick_fit(). After each epoch it prints the results and saves. `validation` may be NULL. */
-bool train(const struct training *training, wick_model *model, const wick_data *data, const wick_data *validation);
+/* One call of wick_fit(), between begin_run() and end_run(). */
+struct run {
+    const struct training *training;
+    wick_model *model;
+    int epochs; /* left to do, which may be none */
+    bool quiet; /* wick's own progress bar and lines are only for a terminal */
+    json_t *history;
+    bool save_failed;
+};
+
+struct run begin_run(const struct training *training, wick_model *model);
+
+/* The epoch callback, whose `user` is the run. It saves the model and the history, and prints the results. */
+bool end_epoch(void *user, const wick_epoch *epoch);
+
+/* Takes the status of wick_fit(), and returns whether the model is trained and saved. */
+bool end_run(struct run *run, wick_status status);
 
 #endif
