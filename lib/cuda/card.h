@@ -16,7 +16,6 @@ struct card {
 
     size_t headroom;
     struct modules *modules; /* the compiler's */
-    atomic_uint warned;      /* a bit for each vendor library whose failure has been logged */
 };
 
 /* The back end's `open` and `close`. */
@@ -32,5 +31,12 @@ static inline struct card *card_of(const wick_device *device) {
 wick_status card_enter(const struct card *card);
 void card_leave(void);
 
-/* Fails with WICK_NO_MEMORY: `what` needs about `bytes` outside the pool (0 if unknown), and these hold the card. */
+/* ---- card_memory.c ---- */
+
+/* The pool's way to the card's memory. Call this and the next two inside the context, if there is one. */
+struct page_source card_pages(struct card *card);
+
+size_t card_free_bytes(const struct card *card);
+
+/* Fails with WICK_NO_MEMORY: `what` needs about `bytes` outside the pool, and these processes hold the card. */
 wick_status card_full(const struct card *card, const char *what, size_t bytes);

@@ -16,9 +16,12 @@ void module_release(struct card *card, struct module *module);
 /* A kernel that the source declares extern "C". It lasts as long as the module is held. */
 wick_status module_kernel(const struct module *module, const char *name, CUfunction *kernel);
 
+/* Loads NVRTC, and gives the newest architecture that it knows and such a card can run; 0 if the card is too old. */
+wick_status compiler_target(int capability, int *target);
+
 /* Only compiles, which needs no card. The caller frees the image. */
 wick_status compile_image(const char *source, int capability, char **image, size_t *bytes);
 
-/* A card's set of loaded modules. */
+/* A card's set of loaded modules. Outside the context, as in a forked child, they are only forgotten. */
 struct modules *modules_new(void);
-void modules_free(struct modules *modules);
+void modules_free(struct modules *modules, bool in_context);

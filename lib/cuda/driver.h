@@ -38,6 +38,7 @@
     F(cuMemcpyHtoDAsync)             \
     F(cuMemcpyDtoHAsync)             \
     F(cuMemsetD8Async)               \
+    F(cuMemsetD32Async)              \
     F(cuStreamCreate)                \
     F(cuStreamDestroy)               \
     F(cuStreamSynchronize)           \
@@ -64,6 +65,14 @@
 
 /* Filled in by the time a card is open. */
 extern struct driver { DRIVER_FUNCTIONS(FUNCTION_POINTER) } driver;
+
+enum { CUDA_MAJOR = CUDA_VERSION / 1000 };
+
+/* Loads and starts the driver, unless that is done. */
+wick_status driver_start(void);
+
+/* Fails in a process that was forked after the driver started, where a call to it could hang. */
+wick_status driver_check_process(void);
 
 /* Calls the driver and yields a status:  TRY(CU(cuEventRecord, event, stream)).  A call whose failure does not matter,
  * as in cleaning up, goes straight through the table, and so leaves the recorded error alone. */
