@@ -116,6 +116,20 @@ wick_memory_use wick_memory(wick_device *device);
 /* Gives back every page that is not in use. Freeing a model does this too. */
 void wick_trim(wick_device *device);
 
+/* One piece of the GPU stack. Text that does not apply is NULL, and the rest lasts until the callback returns. */
+typedef struct {
+    const char *check; /* "driver", "NVRTC", "gpu:0", "cuBLASLt", "cuDNN", or the file name of a cuDNN sub-library */
+    bool finished;     /* false in a call just before a piece is loaded, so that a crash can be traced to it */
+    bool ok;
+    const char *path, *version;
+    const char *cause, *remedy;
+} wick_check;
+
+typedef void wick_check_callback(void *user, const wick_check *check);
+
+/* Loads and checks the driver, each card and each library. It fails unless the libraries and some card are usable. */
+wick_status wick_doctor(wick_check_callback *report, void *user);
+
 /* ---- Arrays and data ------------------------------------------------------------------------------------------- */
 
 enum {

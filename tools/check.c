@@ -27,8 +27,7 @@ static bool stop_for_wick(struct trial *trial) {
     return stop(trial, formatted("%s", wick_error()));
 }
 
-/* |got - want| / (|want - origin| + 1e-6), where a NULL origin is zero. */
-static double relative_error(const float *got, const float *want, const float *origin, size_t count) {
+double relative_error(const float *got, const float *want, const float *origin, size_t count) {
     double difference = 0, size = 0;
     for (size_t i = 0; i < count; i++) {
         difference += pow((double)got[i] - want[i], 2);

@@ -7,6 +7,7 @@
 
 bool bench_command(int argc, char **argv);
 bool check_command(int argc, char **argv);
+bool doctor_command(int argc, char **argv);
 bool explain_command(int argc, char **argv);
 bool fit_command(int argc, char **argv);
 bool predict_command(int argc, char **argv);
@@ -14,6 +15,9 @@ bool summary_command(int argc, char **argv);
 
 /* Opens the device and loads the model on it, or says why not. Freeing the model closes the device. */
 wick_model *open_model(const struct command_line *line, const char *path);
+
+/* |got - want| / (|want - origin| + 1e-6), where a NULL origin is zero. */
+double relative_error(const float *got, const float *want, const float *origin, size_t count);
 
 /* The tensor named PREFIX + NAME, or NULL with a wick_error(). */
 const wick_array *find_tensor(const wick_arrays *tensors, const char *prefix, const char *name);

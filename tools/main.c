@@ -14,6 +14,7 @@ static const struct command {
     {"predict", predict_command, "write a model's outputs for a file of tensors"},
     {"bench", bench_command, "time a training step"},
     {"check", check_command, "run conformance cases"},
+    {"doctor", doctor_command, "check the GPU, its driver and its libraries"},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };

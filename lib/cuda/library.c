@@ -23,6 +23,10 @@ int folder_length(const char *path) {
     return slash ? (int)(slash - path) : 0;
 }
 
+bool same_folder(const char *path, const char *other) {
+    return folder_length(path) == folder_length(other) && strncmp(path, other, folder_length(path)) == 0;
+}
+
 bool library_try(struct library *library, const char *file, bool only_if_loaded) {
     struct link_map *loaded;
     library->handle = dlopen(file, RTLD_NOW | (only_if_loaded ? RTLD_NOLOAD : 0));

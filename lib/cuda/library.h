@@ -51,3 +51,4 @@ extern const char toolkit_folder[];
 
 /* The length of a path's folder, for "%.*s". */
 int folder_length(const char *path);
+bool same_folder(const char *path, const char *other);

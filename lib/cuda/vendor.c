@@ -17,7 +17,7 @@ wick_status vendor_prepare(struct cuda_queue *queue, struct program *program, st
     wick_status status = kind_of(op)->open(queue);
     if (!status && kind_of(op)->prepare(queue, program, op)) status = fail_in("layer \"%s\"", op->layer);
     if (status == WICK_NO_MEMORY) return status;
-    if (status) vendor_say(queue, "wick uses its own kernels instead: %s", wick_error());
+    if (status) vendor_say(queue, "falling back on its own kernels: %s", wick_error());
     return program->status;
 }
 
@@ -59,7 +59,7 @@ void vendor_say(struct cuda_queue *queue, const char *format, ...) {
         if (vendor->said[i] == hash) return;
     uint64_t *said = APPEND(vendor->said, vendor->said_count);
     if (said) *said = hash;
-    device_log(queue->base.device, WICK_LOG_NOTE, "%s", line);
+    device_log(queue->base.device, WICK_LOG_NOTE, "wick: %s", line);
 }
 
 tensor_id vendor_scratch(struct program *program, size_t bytes) {
