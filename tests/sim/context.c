@@ -73,14 +73,14 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
     ENTER(DRIVER_CALL);
     EXPECT_DEVICE(device);
-    (void)snprintf(name, room, "%s", sim_card()->name);
+    snprintf(name, room, "%s", sim_card()->name);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetPCIBusId(char *id, int room, CUdevice device) {
     ENTER(DRIVER_CALL);
     EXPECT_DEVICE(device);
-    (void)snprintf(id, room, "0000:%02X:00.0", card_of(device) + 1);
+    snprintf(id, room, "0000:%02X:00.0", card_of(device) + 1);
     return CUDA_SUCCESS;
 }
 

@@ -7,15 +7,9 @@
 
 #define ENTER(needs) SIM_ENTER(needs, entered)
 #define EXPECT(object, kind) SIM_EXPECT(object, kind, CUDA_ERROR_INVALID_HANDLE)
-#define REQUIRE(condition) \
-    if (!(condition)) return sim_complain(CUDA_ERROR_INVALID_VALUE, "%s needs %s", __func__, #condition)
-#define TRY(call)                        \
-    do {                                 \
-        const CUresult status_ = (call); \
-        if (status_) return status_;     \
-    } while (0)
+#define REQUIRE(condition) SIM_REQUIRE(condition, CUDA_ERROR_INVALID_VALUE)
 
-enum { MOST_CARDS = 8, MOST_BRANCHES = 32, PAGE = 4096, PLAIN_SHARED = 48 << 10, MOST_THREADS = 1024 };
+enum { MOST_BRANCHES = 32, PAGE = 4096, PLAIN_SHARED = 48 << 10, MOST_THREADS = 1024 };
 
 struct CUctx_st {
     int card, retains;
@@ -131,7 +125,7 @@ static inline uint64_t order_at(struct order order, uint64_t i) {
 }
 
 static inline void *pointer(CUdeviceptr address) {
-    return (void *)address; /* NOLINT(performance-no-int-to-ptr): the driver's addresses are integers */
+    return (void *)address;
 }
 
 static inline size_t round_up(size_t bytes, size_t unit) {

@@ -21,9 +21,9 @@ void sim_fault(CUresult status, const char *format, ...) {
     char what[256], where[256];
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(what, sizeof what, format, values);
+    vsnprintf(what, sizeof what, format, values);
     va_end(values);
-    (void)snprintf(where, sizeof where, "%s", running_name);
+    snprintf(where, sizeof where, "%s", running_name);
     abandon_grid(where, sizeof where);
     running_context->fault = sim_complain(status, "fault in %s: %s", where, what);
     __builtin_longjmp(escape, 1);

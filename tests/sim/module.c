@@ -17,7 +17,7 @@ struct launch_job {
 
 static void *open_library(const struct sim_image *image) {
     char path[4096];
-    (void)snprintf(path, sizeof path, "%s/module-XXXXXX", sim_cache_folder());
+    snprintf(path, sizeof path, "%s/module-XXXXXX", sim_cache_folder());
     const int file = mkstemp(path);
     if (file < 0) return NULL;
     const bool written = write(file, image + 1, image->bytes) == (ssize_t)image->bytes;

@@ -31,7 +31,7 @@ struct file {
     char *name, *text;
 };
 
-struct _nvrtcProgram { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): NVRTC's name */
+struct _nvrtcProgram {
     struct sim_image *image;
     char *log;
     int file_count;
@@ -46,7 +46,7 @@ PRINTF(1) static struct path path_of(const char *format, ...) {
     struct path path;
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(path.text, sizeof path.text, format, values);
+    vsnprintf(path.text, sizeof path.text, format, values);
     va_end(values);
     return path;
 }
@@ -72,8 +72,8 @@ static void write_file(struct path path, const char *text) {
     }
     FILE *file = fopen(path.text, "we");
     if (!file) return;
-    (void)fputs(text, file);
-    (void)fclose(file);
+    fputs(text, file);
+    fclose(file);
 }
 
 static void write_sources(nvrtcProgram program, const char *folder) {
@@ -119,7 +119,7 @@ static void build(nvrtcProgram program, const char *const *options, int count, c
     if (!folder) return;
     write_sources(program, folder);
     if (run(folder, preprocess, options, count) && translate_in(folder) && run(folder, compile, NULL, 0))
-        (void)rename(path_of("%s/module.so", folder).text, target);
+        rename(path_of("%s/module.so", folder).text, target);
     else
         program->log = read_file(path_of("%s/log", folder), 0, NULL);
     nftw(folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);

@@ -27,6 +27,12 @@ bool sim_setting_has(const char *name, const char *word) {
     return text && strstr(text, word);
 }
 
+bool sim_broken(const char *what, const char *how) {
+    char word[64];
+    snprintf(word, sizeof word, "%s:%s", what, how);
+    return sim_setting_has("WICK_SIM_BROKEN", word);
+}
+
 const struct sim_card *sim_card(void) {
     /* The H100's figures were measured. The cost of a context on the GTX 1050 is made up. */
     static const struct sim_card h100 = {"NVIDIA H100 80GB HBM3 (simulated)", 85017493504, 264 * MIB, 90, 132, 232448};
@@ -45,9 +51,9 @@ int sim_complain(int status, const char *format, ...) {
     char line[512];
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(line, sizeof line, format, values);
+    vsnprintf(line, sizeof line, format, values);
     va_end(values);
-    (void)fprintf(stderr, "simulated card: %s\n", line);
+    fprintf(stderr, "simulated card: %s\n", line);
     sim_counters.complaints++;
     return status;
 }
@@ -193,9 +199,9 @@ __attribute__((destructor)) static void write_report(void) {
     const char *path = getenv("WICK_SIM_REPORT");
     FILE *file = path && !forked ? fopen(path, "w") : NULL;
     if (!file) return;
-#define LINE(name) (void)fprintf(file, #name " %ld\n", sim_counters.name)
+#define LINE(name) fprintf(file, #name " %ld\n", sim_counters.name)
     LINE(held_bytes), LINE(peak_bytes), LINE(live_objects), LINE(allocations), LINE(calls), LINE(injected_failures);
     LINE(kernel_launches), LINE(vendor_launches), LINE(graph_launches), LINE(compiles);
     LINE(waits), LINE(drains), LINE(complaints);
-    (void)fclose(file);
+    fclose(file);
 }

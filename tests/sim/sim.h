@@ -18,6 +18,8 @@
 /* A NaN as a float or as half of a double, and a wild index as an integer. */
 #define POISON 0x7ffdead0
 
+enum { MOST_CARDS = 8 };
+
 struct sim_card {
     const char *name;
     long bytes, context_bytes;
@@ -35,6 +37,15 @@ uint64_t sim_random(void);
 
 /* Says on stderr how the caller misused the card, and gives back `status`. */
 int sim_complain(int status, const char *format, ...) PRINTF(2);
+
+#define SIM_REQUIRE(condition, status) \
+    if (!(condition)) return sim_complain(status, "%s needs %s", __func__, #condition)
+
+#define TRY(call)                    \
+    do {                             \
+        const int status_ = (call);  \
+        if (status_) return status_; \
+    } while (0)
 
 /* Every entry point starts with SIM_ENTER, which holds the one lock until the function returns. */
 enum sim_needs {
@@ -72,6 +83,12 @@ int sim_current_card(void);
 /* Queues or captures a call of `run` on a copy of `job`. */
 CUresult sim_submit(CUstream stream, const char *name, void (*run)(void *job), const void *job, size_t bytes);
 
+/* Vendor libraries submit through this, to be counted. */
+CUresult sim_submit_vendor(CUstream stream, const char *name, void (*run)(void *job), const void *job, size_t bytes);
+
+/* Whether WICK_SIM_BROKEN has "what:how", such as "filter:wrong". */
+bool sim_broken(const char *what, const char *how);
+
 /* For queued work. A fault ends the work and stays with the context. */
 _Noreturn void sim_fault(CUresult status, const char *format, ...) PRINTF(2);
 void sim_touch(const void *address, size_t bytes, const char *what);
@@ -98,6 +115,30 @@ static inline float sim_tf32(float value) {
     } word = {value};
     if (__builtin_isfinite(value)) word.bits = (word.bits + 0x1000) & ~0x1fffU;
     return word.real;
+}
+
+/* What a broken engine multiplies its results by. */
+#define SIM_WRONG 0.75F
+
+static inline double sim_dot(const float *a, const float *b, int64_t count) {
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) sum += (double)a[i] * b[i];
+    return sum;
+}
+
+static inline bool sim_aligned(const void *address, int64_t alignment) {
+    return alignment > 0 && (uintptr_t)address % alignment == 0;
+}
+
+/* The major, minor or patch number, in the order of libraryPropertyType. */
+static inline int sim_version_part(int version, int part) {
+    return (int[]){version / 10000, version / 100 % 100, version % 100}[part % 3];
+}
+
+/* For a vendor call's scratch, which is really written to. */
+static inline void sim_scribble(void *workspace, size_t bytes) {
+    sim_touch(workspace, bytes, "the workspace");
+    sim_poison(workspace, bytes);
 }
 
 #endif

@@ -118,6 +118,11 @@ CUresult sim_submit(CUstream stream, const char *name, void (*run)(void *job), c
     return CUDA_SUCCESS;
 }
 
+CUresult sim_submit_vendor(CUstream stream, const char *name, void (*run)(void *job), const void *job, size_t bytes) {
+    sim_counters.vendor_launches++;
+    return sim_submit(stream, name, run, job, bytes);
+}
+
 /* A host that polls sees the work move on, but never finds it done at the first look. */
 static CUresult poll(CUstream stream) {
     if (!stream) return CUDA_SUCCESS;

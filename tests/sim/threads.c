@@ -214,8 +214,8 @@ void run_grid(const struct launch *launch, void **arguments) {
 /* After a fault: says which thread was running, if any, and forgets the fibers that were left in mid-kernel. */
 void abandon_grid(char *where, size_t room) {
     if (!running) return;
-    (void)snprintf(where, room, "kernel %s, block (%u, %u, %u), thread (%u, %u, %u)", running->function->kernel->name,
-                   link->block.x, link->block.y, link->block.z, link->thread.x, link->thread.y, link->thread.z);
+    snprintf(where, room, "kernel %s, block (%u, %u, %u), thread (%u, %u, %u)", running->function->kernel->name,
+             link->block.x, link->block.y, link->block.z, link->thread.x, link->thread.y, link->thread.z);
     running = NULL;
     reset_fibers();
 }

@@ -44,8 +44,8 @@ static const char *after_parentheses(const char *at) {
 }
 
 static void list_kernel(struct translation *t, struct text name) {
-    (void)fprintf(t->table, "sim_describe<%.*s>(%.*s, \"%.*s\"%s%.*s),\n", name.length, name.start, name.length,
-                  name.start, name.length, name.start, t->bounds.length ? ", " : "", t->bounds.length, t->bounds.start);
+    fprintf(t->table, "sim_describe<%.*s>(%.*s, \"%.*s\"%s%.*s),\n", name.length, name.start, name.length, name.start,
+            name.length, name.start, t->bounds.length ? ", " : "", t->bounds.length, t->bounds.start);
     t->in_kernel_head = false;
     t->bounds.length = 0;
 }
@@ -55,22 +55,22 @@ static const char *translate_word(struct translation *t, struct text word) {
     const char *end = word.start + word.length, *next = end + strspn(end, " \t\n");
     if (is(word, "__global__")) {
         t->in_kernel_head = true;
-        (void)fputs("__attribute__((noinline))", t->out);
+        fputs("__attribute__((noinline))", t->out);
     } else if (is(word, "__launch_bounds__")) {
         end = after_parentheses(next);
         t->bounds = (struct text){next + 1, (int)(end - next) - 2};
     } else if (is(word, "__shared__")) {
         t->in_dynamic_shared = is(t->previous, "extern");
-        if (!t->in_dynamic_shared && !is(t->previous, "static")) (void)fputs("static ", t->out);
-        if (!t->in_dynamic_shared) (void)fputs("__attribute__((aligned(SIM_SHARED_ALIGNMENT)))", t->out);
+        if (!t->in_dynamic_shared && !is(t->previous, "static")) fputs("static ", t->out);
+        if (!t->in_dynamic_shared) fputs("__attribute__((aligned(SIM_SHARED_ALIGNMENT)))", t->out);
     } else if (t->in_dynamic_shared && *next == '[') {
         t->in_dynamic_shared = false;
-        (void)fprintf(t->out, "*const %.*s asm(\"sim_shared\")", word.length, word.start);
+        fprintf(t->out, "*const %.*s asm(\"sim_shared\")", word.length, word.start);
         end = next + strcspn(next, "]");
         end += *end == ']';
     } else {
         if (t->in_kernel_head && *next == '(') list_kernel(t, word);
-        (void)fwrite(word.start, 1, word.length, t->out);
+        fwrite(word.start, 1, word.length, t->out);
     }
     t->previous = word;
     return end;
@@ -86,14 +86,13 @@ void translate(const char *source, FILE *out) {
         if (in_word(*at))
             end = translate_word(&t, (struct text){at, (int)(end - at)});
         else
-            (void)fwrite(at, 1, end - at, out);
+            fwrite(at, 1, end - at, out);
         at = end;
     }
-    (void)fclose(t.table);
-    (void)fprintf(
-        out, "\nextern \"C\" __attribute__((visibility(\"default\"))) const sim_kernel sim_kernels[] = {\n%s{}};\n",
-        rows);
+    fclose(t.table);
+    fprintf(out, "\nextern \"C\" __attribute__((visibility(\"default\"))) const sim_kernel sim_kernels[] = {\n%s{}};\n",
+            rows);
     /* The last variable needs a margin like the others. */
-    (void)fputs("asm(\".section .bss.last, \\\"aw\\\", %nobits; .zero 256; .text\");\n", out);
+    fputs("asm(\".section .bss.last, \\\"aw\\\", %nobits; .zero 256; .text\");\n", out);
     free(rows);
 }

@@ -3,6 +3,9 @@
 #ifndef WICK_SIM_H
 #define WICK_SIM_H
 
+/* The process that NVML says holds WICK_SIM_TAKEN_MIB. */
+enum { WICK_SIM_OTHER_PID = 4242 };
+
 struct wick_sim_counters {
     long held_bytes, peak_bytes; /* of card memory, by this process, contexts and handles included */
     long live_objects;           /* everything made and not yet destroyed, retains of a context included */
