@@ -52,3 +52,13 @@ endforeach()
 target_compile_definitions(sim_cudnn_graph PRIVATE VERSION_SYMBOL=cudnn_graph_version)
 target_compile_definitions(sim_cudnn_ops PRIVATE VERSION_SYMBOL=cudnn_ops_infer_version)
 target_compile_definitions(sim_cudnn_adv PRIVATE VERSION_SYMBOL=cudnn_adv_infer_version)
+
+# The card's own tests, which link to it.
+foreach(part driver kernel vendor)
+    add_executable(sim_${part}_test ${part}_test.c)
+    target_include_directories(sim_${part}_test SYSTEM PRIVATE ${WICK_CUDA_INCLUDE} ${WICK_CUDA_INCLUDES})
+    target_link_libraries(sim_${part}_test PRIVATE sim_cuda sim_nvrtc sim_cudnn sim_cublasLt PkgConfig::CMOCKA m)
+    add_dependencies(sim_${part}_test sim)
+    add_test(NAME sim_${part} COMMAND sim_${part}_test)
+    set_tests_properties(sim_${part} PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${WICK_SIM_DIR};CUDA_VISIBLE_DEVICES=0")
+endforeach()

@@ -206,6 +206,7 @@ void run_grid(const struct launch *launch, void **arguments) {
         link->block = index_in(launch->grid, order_at(order, i));
         poison_shared(module);
         run_block(count);
+        current = NULL;
         check_shared(module);
     }
     running = NULL;
@@ -214,8 +215,11 @@ void run_grid(const struct launch *launch, void **arguments) {
 /* After a fault: says which thread was running, if any, and forgets the fibers that were left in mid-kernel. */
 void abandon_grid(char *where, size_t room) {
     if (!running) return;
-    snprintf(where, room, "kernel %s, block (%u, %u, %u), thread (%u, %u, %u)", running->function->kernel->name,
-             link->block.x, link->block.y, link->block.z, link->thread.x, link->thread.y, link->thread.z);
+    const struct sim_index block = link->block, thread = link->thread;
+    char who[64] = "";
+    if (current) snprintf(who, sizeof who, ", thread (%u, %u, %u)", thread.x, thread.y, thread.z);
+    snprintf(where, room, "kernel %s, block (%u, %u, %u)%s", running->function->kernel->name, block.x, block.y, block.z,
+             who);
     running = NULL;
     reset_fibers();
 }
