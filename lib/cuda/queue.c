@@ -108,6 +108,7 @@ wick_status queue_read(struct queue *queue, void *to, const void *from, size_t b
     TRY(card_enter(cuda_queue_of(queue)->card));
     wick_status status = bytes ? CU(cuMemcpyDtoHAsync, to, (CUdeviceptr)from, bytes, stream) : WICK_OK;
     if (!status) status = CU(cuStreamSynchronize, stream);
+    cuda_queue_of(queue)->progress_copies = 0;
     card_leave();
     return status;
 }

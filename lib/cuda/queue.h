@@ -3,18 +3,19 @@
 
 #include "cuda/card.h"
 
-enum { SIDE_STREAMS = 3, QUEUE_EVENTS = 16, PROGRESS_COPIES = 2, STAGING_BUFFERS = 4 };
+enum { SIDE_STREAMS = 7, QUEUE_EVENTS = 33, PROGRESS_COPIES = 2, STAGING_BUFFERS = 4 };
 
 struct cuda_queue {
     struct queue base;
     struct card *card;
     CUstream stream; /* the queue itself; work on a side stream must be joined back into this one */
 
-    /* For running jobs; nothing in queue.c uses them. The events do not time. */
+    /* For running jobs. The events do not time. */
     CUstream sides[SIDE_STREAMS];
     CUevent events[QUEUE_EVENTS];
     struct progress *progress; /* PROGRESS_COPIES of them, in pinned memory, zero at first */
     CUevent progress_copied[PROGRESS_COPIES];
+    long progress_copies; /* made since the queue was last idle; earlier ones are stale */
 
     /* A ring of pinned buffers, each with the event after which it may be filled again. */
     char *staging;

@@ -1,0 +1,164 @@
+/* The ops that are little more than a pass over one row. Each works on views, so the same function is a kernel of its
+ * own on global memory, or one call in a longer kernel on shared memory. program.h says what each computes. */
+#pragma once
+
+#include "cuda/kernels/block.cuh"
+#include "math/loss.h"
+#include "math/lstm.h"
+
+/* Ids and indices travel as the bits of floats. */
+OP int index_at(view v, unsigned i) {
+    return __float_as_int(*element(v, i));
+}
+
+OP char *feed_row(const control *job, int feed, int row) {
+    int place = job->place + row;
+    return job->feeds[feed].at + (job->order ? job->order[place] : place) * job->feeds[feed].row_bytes;
+}
+
+OP void load_row(const char *from, int type, bool as_ids, view y) {
+    fill(y, [&](unsigned i) { return as_ids ? __int_as_float(feed_id(type, from, i)) : feed_float(type, from, i); });
+}
+
+OP void copy_row(view x, view y) {
+    fill(y, [&](unsigned i) { return *element(x, i); });
+}
+
+OP void store_row(char *to, view x) {
+    copy_row(x, flat((float *)to, x.size));
+}
+
+OP void activate_row(int activation, int width, view x, const float *bias, view saved, view y) {
+    fill(y, [&](unsigned i) {
+        return finish(activation, *element(x, i), bias, bias ? i % width : 0, saved.at ? element(saved, i) : NULL, 0);
+    });
+}
+
+OP void add_rows(view a, view b, view y) {
+    fill(y, [&](unsigned i) { return *element(a, i) + *element(b, i); });
+}
+
+/* Adds x's positions to the block's own `sums`, in shared memory. */
+OP void sum_row(int width, view x, float *sums) {
+    int vector = width % 4 == 0 && x.channels % 4 == 0 ? 4 : 1;
+    auto add = [&](int at, int position, float *sum) {
+        float terms[4];
+        load(terms, element(x, position * width + at * vector), vector);
+        EACH (j, vector) sum[j] += terms[j];
+    };
+    warp_sums(width / vector, x.size / width, vector, add, [&](int at, const float *sum) {
+        EACH (j, vector) sums[at * vector + j] += sum[j];
+    });
+}
+
+OP void hand_in_sums(const float *sums, int size, tray to) {
+    SHARE (i, size) hand_in(to, size, i, sums[i]);
+}
+
+/* ---- Moving things about ---- */
+
+/* One input of a concatenation: x's positions go to the columns of y from `first`. */
+OP void place_columns(int width, int first, int columns, view x, view y) {
+    transfer(
+        x.size, [&](unsigned i) { return *element(x, i); },
+        [&](unsigned i, float value) { *element(y, i / columns * width + first + i % columns) = value; });
+}
+
+OP void slice_columns(int width, int first, int columns, view x, view y) {
+    fill(y, [&](unsigned i) { return *element(x, i / columns * width + first + i % columns); });
+}
+
+/* The load is made whatever the index, because one behind a branch would wait for those before it. */
+OP void gather_row(int width, view table, view indices, view y) {
+    fill(y, [&](unsigned i) {
+        int index = index_at(indices, i / width);
+        float value = *element(table, max(index, 0) * width + i % width);
+        return index < 0 ? 0 : value;
+    });
+}
+
+/* A row's own table is only ever read through a map of steps, where equal indices stand together. So the first of each
+ * run adds the run up, and no two threads write the same place. One block must have the whole row. */
+OP void scatter_row(int width, view entries, view indices, view table) {
+    fill(table, [](unsigned) { return 0.0F; });
+    __syncthreads();
+    auto starts_run = [&](unsigned at) {
+        return index_at(indices, at) >= 0 && (at == 0 || index_at(indices, at - 1) != index_at(indices, at));
+    };
+    auto put = [&](unsigned i, float sum) {
+        if (!starts_run(i / width)) return;
+        int index = index_at(indices, i / width);
+        for (unsigned next = i + width; next < entries.size && index_at(indices, next / width) == index; next += width)
+            sum += *element(entries, next);
+        *element(table, index * width + i % width) = sum;
+    };
+    transfer(
+        entries.size, [&](unsigned i) { return *element(entries, i); }, put);
+}
+
+/* map_steps(), 32 steps at a time: a ballot tells each lane how many live steps come before its own. */
+OP void map_row(int kind, bool reversed, int steps, view mask, view map) {
+    if (worker() >= WARP) return;
+    auto set = [&](int at, int index) { *element(map, at) = __int_as_float(index); };
+    int lane = thread(), live = 0;
+    for (int first = 0; first < steps; first += WARP) {
+        int i = first + lane, step = reversed ? steps - 1 - i : i;
+        bool is_live = i < steps && (!mask.at || *element(mask, step) != 0);
+        unsigned votes = __ballot_sync(ALL_LANES, is_live);
+        int slot = live + __popc(votes << (WARP - 1 - lane)) - 1;
+        if (kind == MAP_PACK && is_live) set(slot, step);
+        if ((kind == MAP_HOLD || kind == MAP_SPREAD) && i < steps) set(step, is_live || kind == MAP_HOLD ? slot : -1);
+        live += __popc(votes);
+    }
+    if (kind == MAP_LAST && lane == 0) set(0, live - 1);
+    for (int slot = live + lane; kind == MAP_PACK && slot < steps; slot += WARP) set(slot, -1);
+}
+
+/* ---- Softmax and the losses. A warp takes a position, whose classes always lie side by side ---- */
+
+#define EACH_POSITION(at, v, width) for (int at = worker() / WARP; at < (v).size / (width); at += workers() / WARP)
+
+OP void softmax_row(int width, view z, view p) {
+    EACH_POSITION(at, z, width) softmax(element(z, at * width), element(p, at * width), width);
+}
+
+OP void softmax_backward_row(int width, view dp, view p, view dz) {
+    EACH_POSITION(at, p, width)
+    softmax_backward(element(dp, at * width), element(p, at * width), element(dz, at * width), width);
+}
+
+/* An OP_LOSS's slots. */
+struct scoring {
+    view y, target, mask, gradient, losses, hits;
+    loss_scale scale;
+};
+
+OP bool is_masked(scoring s, int position) {
+    return s.mask.at && *element(s.mask, position) == 0;
+}
+
+OP void record(scoring s, int item, bool masked, score result) {
+    *element(s.losses, item) = masked ? 0 : result.loss * s.scale.loss;
+    if (s.hits.at) *element(s.hits, item) = masked ? 0 : result.hit;
+}
+
+OP void score_elements(int kind, int width, scoring s) {
+    for (unsigned i = worker(); i < s.y.size; i += workers()) {
+        bool masked = is_masked(s, i / width);
+        float gradient;
+        record(s, i, masked, element_loss(kind, *element(s.y, i), *element(s.target, i), &gradient));
+        if (s.gradient.at) *element(s.gradient, i) = masked ? 0 : gradient * s.scale.gradient;
+    }
+}
+
+OP void score_classes(int kind, bool sparse, int width, scoring s) {
+    EACH_POSITION(at, s.y, width) {
+        bool masked = is_masked(s, at);
+        float *gradient = s.gradient.at ? element(s.gradient, at * width) : NULL;
+        class_target target = {sparse ? NULL : element(s.target, at * width), sparse ? index_at(s.target, at) : 0};
+        score result = {0, 0};
+        if (!masked) result = classes_loss(kind, element(s.y, at * width), target, width, s.scale.gradient, gradient);
+        if (masked && gradient) EACH_LANE (i, width) gradient[i] = 0;
+        if (thread() % WARP == 0) record(s, at, masked, result);
+    }
+}

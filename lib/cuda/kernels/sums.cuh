@@ -1,0 +1,74 @@
+/* The two ops that add all the rows of a batch together, in parallel and yet in a fixed order. */
+#pragma once
+
+#include "cuda/kernels/block.cuh"
+
+/* The column sums of x, [lines, width]. A block takes `abreast` columns, a power of two, so that a warp reads memory in
+ * one piece; its other threads, and the blocks of the grid's second axis, take other lines. */
+OP void sum_columns(int lines, int width, int abreast, const float *x, tray to) {
+    __shared__ float sums[THREADS];
+    int column = blockIdx.x * abreast + thread() % abreast, deep = THREADS / abreast;
+    float sum = 0;
+    if (column < width) {
+        PRAGMA(unroll 8)
+        for (unsigned line = to.copy * deep + thread() / abreast; line < lines; line += to.copies * deep)
+            sum += x[line * width + column];
+    }
+    for (int half = THREADS / 2; half >= abreast; half /= 2) {
+        if (thread() >= half && thread() < 2 * half) sums[thread()] = sum;
+        __syncthreads();
+        if (thread() < half) sum += sums[thread() + half];
+    }
+    if (thread() < abreast && column < width) hand_in(to, width, column, sum);
+}
+
+/* Adds the gradients of the lanes in `matches` to the warp's sums, in order. Eight are loaded before the first is
+ * added, which is what keeps an id that fills half the batch from costing a trip to memory each time. */
+OP void add_matches(unsigned matches, int entry, const float *gradients, int width, float *sums) {
+    enum { BATCH = 8, EACH_LANE_HAS = SCATTER_COLUMNS / WARP };
+    int lane = thread() % WARP, column = blockIdx.y * SCATTER_COLUMNS + lane;
+    while (matches) {
+        float values[BATCH][EACH_LANE_HAS];
+        unsigned ahead = matches;
+        EACH (i, BATCH) {
+            int from = __ffs(ahead ? ahead : matches) - 1;
+            EACH (j, EACH_LANE_HAS) values[i][j] = gradients[from * width + min(column + j * WARP, width - 1)];
+            ahead &= ahead - 1;
+        }
+        EACH (i, BATCH) {
+            if (!matches) break;
+            int to = __shfl_sync(ALL_LANES, entry, __ffs(matches) - 1);
+            EACH (j, EACH_LANE_HAS) sums[to * SCATTER_COLUMNS + j * WARP + lane] += values[i][j];
+            matches &= matches - 1;
+        }
+    }
+}
+
+/* An embedding's gradient. The usual way is an atomic add for each id, whose order is left to chance. Here each entry
+ * of the table belongs to one block, which looks through all the ids for its own: ids are few bytes, and stay in the
+ * cache. Each warp looks through a share, with sums of its own, and the warps' sums are added in order.
+ *
+ * There are 2^`bits` blocks, and an id's low bits name its block, so the commonest words go to different ones. */
+OP void scatter_to_table(int count, int width, int vocabulary, int bits, const float *gradients, const int *ids,
+                         float *table) {
+    enum { OWNED = SCATTER_ENTRIES * SCATTER_COLUMNS, AHEAD = 4 };
+    __shared__ __align__(16) float sums[WARPS * OWNED];
+    clear(sums, WARPS * OWNED);
+    __syncthreads();
+    int warp = thread() / WARP, lane = thread() % WARP;
+    for (unsigned first = warp * WARP; first < count; first += AHEAD * THREADS) {
+        int id[AHEAD];
+        EACH (i, AHEAD) id[i] = first + i * THREADS + lane < count ? ids[first + i * THREADS + lane] : -1;
+        EACH (i, AHEAD) {
+            unsigned matches = __ballot_sync(ALL_LANES, id[i] >= 0 && (id[i] & (gridDim.x - 1)) == blockIdx.x);
+            add_matches(matches, id[i] >> bits, gradients + (first + i * THREADS) * width, width, sums + warp * OWNED);
+        }
+    }
+    __syncthreads();
+    SHARE (i, OWNED) {
+        int id = i / SCATTER_COLUMNS << bits | blockIdx.x, column = blockIdx.y * SCATTER_COLUMNS + i % SCATTER_COLUMNS;
+        float sum = 0;
+        EACH (w, WARPS) sum += sums[w * OWNED + i];
+        if (sum != 0 && id < vocabulary && column < width) table[(size_t)id * width + column] += sum;
+    }
+}

@@ -1,0 +1,127 @@
+/* Launching one step: each stage with the addresses of a job, and then combine and apply. */
+#include "cuda/step.h"
+#include "cuda/vendor.h"
+
+#include <string.h>
+
+static float *arena_at(const struct job *job, size_t offset) {
+    return (float *)job->arena + offset;
+}
+
+static float *address_of(const struct program *program, const struct job *job, tensor_id id) {
+    const struct tensor *tensor = &program->tensors[id];
+    switch (tensor->kind) {
+    case TENSOR_WEIGHT: return job->weights + tensor->offset;
+    case TENSOR_SUM: return job->sums + tensor->offset;
+    case TENSOR_ON_CHIP: return NULL;
+    default: return arena_at(job, tensor->offset);
+    }
+}
+
+union value {
+    int number;
+    void *address;
+};
+
+static union value value_of(const struct step *step, const struct job *job, struct argument argument) {
+    const struct program *program = step->program;
+    switch (argument.kind) {
+    case ARG_NUMBER: return (union value){.number = argument.value};
+    case ARG_SIZE: return (union value){.number = (int)size_of(program, argument.value)};
+    case ARG_TENSOR: return (union value){.address = address_of(program, job, argument.value)};
+    case ARG_CONTROL: return (union value){.address = arena_at(job, step->control_offset)};
+    default: {
+        size_t before = (size_t)argument.first_copy * size_of(program, argument.value);
+        return (union value){.address = arena_at(job, step->copies[argument.value].offset + before)};
+    }
+    }
+}
+
+static wick_status launch_vendor(const struct step *step, const struct op *op, const struct job *job, CUstream stream) {
+    struct addresses at;
+    for (int i = 0; i < OP_INPUTS; i++) at.in[i] = address_of(step->program, job, op->in[i]);
+    for (int i = 0; i < OP_OUTPUTS; i++) at.out[i] = address_of(step->program, job, op->out[i]);
+    return vendor_run(step->queue, op, &at, stream);
+}
+
+wick_status launch_stage(const struct step *step, const struct stage *stage, const struct job *job, CUstream stream) {
+    if (stage->method == BY_VENDOR) return launch_vendor(step, stage->ops, job, stream);
+    union value values[stage->argument_count];
+    void *arguments[stage->argument_count];
+    for (int i = 0; i < stage->argument_count; i++) {
+        values[i] = value_of(step, job, stage->arguments[i]);
+        arguments[i] = &values[i];
+    }
+    return CU(cuLaunchKernel, stage->kernel, stage->blocks[0], stage->blocks[1], 1, stage->threads, 1, 1,
+              stage->shared_floats * sizeof(float), stream, arguments, NULL);
+}
+
+/* ---- Combine and apply ---- */
+
+/* Takes `elements` from the end of the arena. */
+static size_t extend_arena(struct program *program, size_t elements) {
+    size_t offset = program->arena_bytes / sizeof(float);
+    program->arena_bytes += round_up(elements * sizeof(float), POOL_ALIGNMENT);
+    return offset;
+}
+
+static size_t most_update_blocks(const struct step *step) {
+    return 8 * (size_t)step->queue->card->multiprocessors;
+}
+
+/* Sums without copies are parts too: `combine` must look at every gradient. */
+static wick_status add_part(struct step *step, tensor_id id) {
+    const struct tensor *tensor = &step->program->tensors[id];
+    struct copies *copies = &step->copies[id];
+    struct part *part = APPEND(step->parts, step->part_count);
+    if (!part) return failure();
+    copies->offset = extend_arena(step->program, (size_t)copies->count * tensor->size);
+    size_t blocks = divide_up(tensor->size, UPDATE_THREADS / combine_team(copies->count));
+    *part = (struct part){.at = (long long)tensor->offset,
+                          .copies_at = (long long)copies->offset,
+                          .size = (int)tensor->size,
+                          .copies = copies->count,
+                          .first_block = step->combine_blocks,
+                          .blocks = (int)MIN(blocks, most_update_blocks(step))};
+    step->combine_blocks += part->blocks;
+    return WICK_OK;
+}
+
+wick_status prepare_update(struct step *step) {
+    struct program *program = step->program;
+    for (tensor_id id = 1; id < program->tensor_count; id++)
+        if (program->tensors[id].kind == TENSOR_SUM) TRY(add_part(step, id));
+    step->squares_offset = extend_arena(program, step->combine_blocks);
+    step->control_offset = extend_arena(program, sizeof(struct control) / sizeof(float));
+    TRY(module_get(step->queue->card,
+                   "#define THREADS UPDATE_THREADS\n#define SLICED false\n#include \"cuda/kernels/update.cuh\"\n",
+                   &step->update));
+    TRY(module_kernel(step->update, "combine", &step->combine));
+    return module_kernel(step->update, "apply", &step->apply);
+}
+
+static wick_status launch(const struct step *step, CUfunction kernel, size_t blocks, void **arguments) {
+    return CU(cuLaunchKernel, kernel, blocks, 1, 1, UPDATE_THREADS, 1, 1, 0, step->queue->stream, arguments, NULL);
+}
+
+wick_status launch_update(const struct step *step, const struct job *job) {
+    struct program *program = step->program;
+    struct job at = *job;
+    float *control = arena_at(job, step->control_offset), *squares = arena_at(job, step->squares_offset);
+    int training = program->mode == MODE_TRAIN, square_count = step->combine_blocks;
+
+    /* A kernel's arguments have room for only so many parts. */
+    for (int first = 0; first < step->part_count; first += MAX_PARTS) {
+        struct parts table = {0};
+        int count = MIN(step->part_count - first, MAX_PARTS), blocks = 0;
+        float *own_squares = squares + step->parts[first].first_block;
+        memcpy(table.items, step->parts + first, (size_t)count * sizeof *step->parts);
+        for (int i = 0; i < count; blocks += table.items[i++].blocks) table.items[i].first_block = blocks;
+        TRY(launch(step, step->combine, blocks,
+                   (void *[]){&table, &control, &at.progress, &at.sums, &at.arena, &own_squares, &training}));
+    }
+    size_t blocks = MIN(divide_up(program->trainable, UPDATE_THREADS), most_update_blocks(step));
+    return launch(step, step->apply, MAX(blocks, 1),
+                  (void *[]){&control, &at.progress, &at.sums, &at.weights, &at.moments, &program->trainable, &squares,
+                             &square_count, &program->rows, &program->output_count, &training});
+}

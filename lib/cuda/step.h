@@ -1,0 +1,100 @@
+/* A prepared program: its ops in stages, each of which is one kernel or one call to a vendor library.
+ *
+ *   choose.c    decides what runs each op, and joins ops into stages
+ *   chip.c      lays a joined stage out in shared memory
+ *   blocking.c  shapes a narrow convolution's work: results for each thread, and tiles for each block
+ *   generate/   writes each stage's kernel
+ *   launch.c    launches the stages, then combine and apply
+ *   graph.c     finds the stages that can run side by side, and captures steps as graphs */
+#pragma once
+
+#include "cuda/compiler.h"
+#include "cuda/kernels/layout.h"
+#include "cuda/queue.h"
+
+enum method {
+    BY_VENDOR,
+    BY_ROW,   /* a list of calls on each row: rows.cuh and narrow.cuh */
+    BY_PLAIN, /* plain.cuh */
+    BY_TILES,
+    BY_PRODUCT,
+    BY_RECURRENCE,
+    BY_COLUMN_SUMS,
+    BY_TABLE_SCATTER,
+};
+
+/* What a generated kernel is given. Addresses are known only when a job runs. */
+struct argument {
+    enum { ARG_NUMBER, ARG_SIZE, ARG_TENSOR, ARG_TRAY, ARG_CONTROL } kind;
+    int value;      /* the number, or a tensor */
+    int first_copy; /* a tray's */
+};
+
+enum { LANES = 1 + SIDE_STREAMS };
+
+struct stage {
+    struct op *ops;
+    int op_count;
+    enum method method;
+
+    int threads, blocks[2], shared_floats;
+    struct argument *arguments;
+    int argument_count;
+    struct module *module;
+    CUfunction kernel;
+
+    int lane, turn;   /* the stream that it is captured on, and its place there, from 1 */
+    int after[LANES]; /* the latest turn on each lane that is over when it is */
+};
+
+/* The partial sums of one TENSOR_SUM, in the arena. */
+struct copies {
+    size_t offset;
+    int count;
+};
+
+enum { LONG_GRAPH_STEPS = 16 };
+
+struct step {
+    struct cuda_queue *queue;
+    struct program *program;
+    struct stage *stages;
+    int stage_count;
+
+    /* These follow the program's tensors in the arena. Offsets are in elements. */
+    struct copies *copies; /* for each tensor */
+    size_t control_offset, squares_offset;
+
+    struct part *parts;
+    int part_count, combine_blocks;
+    struct module *update;
+    CUfunction combine, apply;
+
+    bool has_run;
+    CUgraphExec one_step, many_steps;
+    struct job captured; /* whose addresses those hold */
+};
+
+static inline int shared_floats_of(const struct card *card) {
+    return card->shared_bytes / (int)sizeof(float);
+}
+
+/* Rewrites and reorders the program's ops, and divides them into stages. */
+wick_status choose_stages(struct step *step);
+
+/* The source of a stage's kernel, named "stage", which the caller frees. Also sets how to launch it, and marks the
+ * tensors that stay on the chip. */
+wick_status generate_stage(struct step *step, struct stage *stage, char **source);
+
+/* Gets combine and apply ready, and adds what they need to the planned arena. */
+wick_status prepare_update(struct step *step);
+
+wick_status launch_stage(const struct step *step, const struct stage *stage, const struct job *job, CUstream stream);
+wick_status launch_update(const struct step *step, const struct job *job);
+
+/* Gives each stage of the planned program a lane. */
+void assign_lanes(struct step *step);
+
+/* Queues the job's steps. Its control block must be on the card. */
+wick_status run_steps(struct step *step, const struct job *job);
+void forget_graphs(struct step *step);
