@@ -13,5 +13,6 @@ int sim_part_version(void) {
 }
 
 __attribute__((constructor)) static void choose_version(void) {
-    VERSION_SYMBOL = cudnn_version() - (sim_setting_has("WICK_SIM_FOREIGN_PART", PART) ? 100 : 0);
+    const int version = cudnn_version() - (sim_setting_has("WICK_SIM_FOREIGN_PART", PART) ? 100 : 0);
+    VERSION_SYMBOL = version / 10000 << 16 | version / 100 % 100 << 8 | version % 100; /* a byte for each number */
 }
