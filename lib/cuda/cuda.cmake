@@ -63,11 +63,7 @@ add_custom_command(
     VERBATIM)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.c)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/backend.c)
-    list(FILTER cuda_sources EXCLUDE REGEX "/absent\\.c$")
-else()
-    list(FILTER cuda_sources EXCLUDE REGEX "/doctor\\.c$")
-endif()
+list(FILTER cuda_sources EXCLUDE REGEX "/absent\\.c$")
 target_sources(wick_parts PRIVATE ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.c)
 target_include_directories(wick_parts SYSTEM PUBLIC ${includes})
 target_link_libraries(wick_parts PUBLIC ${CMAKE_DL_LIBS})
