@@ -125,16 +125,17 @@ struct modules *modules_new(void) {
     return modules;
 }
 
-static void drop_module(struct module **link, bool in_context) {
-    struct module *module = *link;
-    *link = module->next;
+/* Gives the rest of the list. */
+static struct module *drop_module(struct module *module, bool in_context) {
+    struct module *next = module->next;
     if (in_context) driver.cuModuleUnload(module->loaded);
     free(module);
+    return next;
 }
 
 void modules_free(struct modules *modules, bool in_context) {
     if (!modules) return;
-    while (modules->latest) drop_module(&modules->latest, in_context);
+    for (struct module *rest = modules->latest; rest;) rest = drop_module(rest, in_context);
     pthread_mutex_destroy(&modules->lock);
     free(modules);
 }
@@ -191,7 +192,7 @@ void module_release(struct card *card, struct module *module) {
     int idle = 0;
     for (struct module **link = &card->modules->latest; *link;)
         if ((*link)->users == 0 && ++idle > IDLE_MODULES)
-            drop_module(link, true);
+            *link = drop_module(*link, true);
         else
             link = &(*link)->next;
     pthread_mutex_unlock(&card->modules->lock);
