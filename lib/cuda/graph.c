@@ -22,7 +22,12 @@ static bool touches(const struct program *program, const struct op *op, tensor_i
     return found;
 }
 
+static bool is_whole_lstm(const struct op *op) {
+    return op->kind == OP_LSTM || op->kind == OP_LSTM_BACKWARD;
+}
+
 static bool disturbs(const struct program *program, const struct op *writer, const struct op *other) {
+    if (is_whole_lstm(writer) && is_whole_lstm(other)) return true; /* they share cuDNN's handle */
     bool found = writer->kind == OP_LSTM_BACKWARD && touches(program, other, writer->in[LSTM_MEMO]);
     for (int i = 0; i < OP_OUTPUTS; i++) found |= touches(program, other, writer->out[i]);
     return found;

@@ -20,8 +20,8 @@ wick_status vendor_prepare(struct cuda_queue *queue, struct program *program, st
 /* Queues a planned op on `stream`. Results that are a TENSOR_SUM are added to it. It can be captured, once the op has
  * run outside a capture: the libraries set themselves up on first use.
  *
- * An op touches only the tensors in its slots, so any of these may run side by side on the queue's streams. But an
- * OP_LSTM_BACKWARD also writes its memo, and no result may share memory with an input. */
+ * No result may share memory with an input. Ops may run side by side on the queue's streams, but for two LSTM ops: they
+ * use one cuDNN handle with its inner streams and buffers, and the backward one also writes its memo. */
 wick_status vendor_run(struct cuda_queue *queue, const struct op *op, const struct addresses *at, CUstream stream);
 
 /* Frees the `plan` of an op that vendor_prepare() was given or reached, if it has one. */
