@@ -24,7 +24,7 @@ function(add_stand_in name soversion)
         C_VISIBILITY_PRESET default C_STANDARD 11 C_EXTENSIONS ON BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
     target_include_directories(sim_${name} SYSTEM PRIVATE ${WICK_CUDA_INCLUDE} ${WICK_CUDA_INCLUDES})
     target_compile_definitions(sim_${name} PRIVATE _GNU_SOURCE)
-    target_compile_options(sim_${name} PRIVATE -O3 -fno-sanitize=all -fcf-protection=none -fno-semantic-interposition)
+    target_compile_options(sim_${name} PRIVATE -O3 -fno-sanitize=all -fno-semantic-interposition)
     target_link_options(sim_${name} PRIVATE -fno-sanitize=all LINKER:-Bsymbolic)
     target_link_libraries(sim_${name} PRIVATE m ${CMAKE_DL_LIBS})
     if(NOT name STREQUAL "cuda")
@@ -35,6 +35,8 @@ endfunction()
 
 add_stand_in(cuda 1 sim.c context.c memory.c copy.c stream.c graph.c fault.c threads.c module.c)
 target_compile_definitions(sim_cuda PRIVATE SIM_CACHE="${WICK_SIM_DIR}/cache")
+# Fibers jump between stacks, and back into frames that must still be there.
+target_compile_options(sim_cuda PRIVATE -fcf-protection=none -fno-optimize-sibling-calls)
 # The counters outlive dlclose.
 target_link_options(sim_cuda PRIVATE LINKER:-z,nodelete)
 

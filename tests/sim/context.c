@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DEFAULT_STACK = 1024, THREADS_PER_PROCESSOR = 2048 };
+enum { DEFAULT_STACK = 1024, THREADS_PER_PROCESSOR = 2048, MOST_PUSHED = 64 };
 
 static struct CUctx_st contexts[MOST_CARDS];
 static int visible[MOST_CARDS], visible_count;
-static _Thread_local CUcontext stack[64];
+static _Thread_local CUcontext stack[MOST_PUSHED];
 static _Thread_local int depth;
 
 #define EXPECT_DEVICE(device) \
@@ -168,7 +168,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
 
 CUresult cuCtxPushCurrent(CUcontext context) {
     ENTER(NEEDS_DRIVER);
-    REQUIRE(context >= contexts && context < contexts + MOST_CARDS && depth < COUNT(stack));
+    REQUIRE(context >= contexts && context < contexts + MOST_CARDS && depth < MOST_PUSHED);
     stack[depth++] = context;
     return CUDA_SUCCESS;
 }

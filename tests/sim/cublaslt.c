@@ -175,6 +175,10 @@ static bool adds_bias(const struct operation *how) {
     return how->epilogue == CUBLASLT_EPILOGUE_BIAS || how->epilogue == CUBLASLT_EPILOGUE_RELU_BIAS;
 }
 
+static bool needs_bias(const struct operation *how) {
+    return adds_bias(how) || how->epilogue == CUBLASLT_EPILOGUE_BGRADA;
+}
+
 static bool rectifies(const struct operation *how) {
     return how->epilogue == CUBLASLT_EPILOGUE_RELU || how->epilogue == CUBLASLT_EPILOGUE_RELU_BIAS;
 }
@@ -243,7 +247,7 @@ static void run_product(void *job) {
     sim_touch(p->b, bytes_of(p->layouts[B]), "B");
     sim_touch(p->d, bytes_of(p->layouts[D]), "D");
     if (p->beta != 0) sim_touch(p->c, bytes_of(p->layouts[C]), "C");
-    if (p->how.bias) sim_touch(p->how.bias, rows * sizeof(float), "the bias");
+    if (needs_bias(&p->how)) sim_touch(p->how.bias, rows * sizeof(float), "the bias");
     sim_scribble(p->workspace, p->workspace_bytes);
     float *a = pack(p, p->a, rows, p->layouts[A].lead, p->how.flip_a);
     float *b = pack(p, p->b, columns, p->layouts[B].lead, !p->how.flip_b);
@@ -281,11 +285,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how,
         SIM_REQUIRE(sim_aligned(matrices[i], algorithm.alignment[i]), CUBLAS_STATUS_NOT_SUPPORTED);
     REQUIRE(workspace_bytes >= algorithm.workspace &&
             (!workspace_bytes || sim_aligned(workspace, WORKSPACE_ALIGNMENT)));
-    if (adds_bias(&p.how) || p.how.epilogue == CUBLASLT_EPILOGUE_BGRADA) {
-        REQUIRE(p.how.bias);
-    } else {
-        p.how.bias = NULL;
-    }
+    REQUIRE(p.how.bias || !needs_bias(&p.how));
     if (sim_broken("product", "run") || sim_submit_vendor(stream, "a cuBLASLt product", run_product, &p, sizeof p))
         return CUBLAS_STATUS_EXECUTION_FAILED;
     return CUBLAS_STATUS_SUCCESS;

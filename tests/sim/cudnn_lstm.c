@@ -191,7 +191,7 @@ static void add_step_gradients(const struct pass *p, int row, int step) {
     for (int id = 0; id < 2 * GATES; id++) {
         const struct layer layer = layer_in(&p->rnn, p->weights, id);
         const float *dz = kept_at(p, row, step) + id % GATES * units, *input = inputs[id / GATES];
-        if (layer.bias) add_scaled(layer.bias, dz, 1, p->rnn.units);
+        if (p->rnn.has_bias[id / GATES]) add_scaled(layer.bias, dz, 1, p->rnn.units);
         for (int64_t j = 0; input && j < units; j++)
             add_scaled(layer.matrix + j * layer.width, input, dz[j], layer.width);
     }

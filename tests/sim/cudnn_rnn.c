@@ -96,9 +96,9 @@ cudnnStatus_t cudnnSetRNNDataDescriptor(cudnnRNNDataDescriptor_t data, cudnnData
     const bool packed = layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED;
     for (int i = 0; i < rows; i++)
         REQUIRE(lengths[i] >= 0 && lengths[i] <= steps && (!packed || !i || lengths[i] <= lengths[i - 1]));
+    int *copy = memcpy(sim_alloc(rows * sizeof(int)), lengths, rows * sizeof(int));
     free(data->lengths);
-    *data = (struct cudnnRNNDataStruct){layout, steps, rows, width, sim_alloc(rows * sizeof(int)), fill != NULL, 0};
-    memcpy(data->lengths, lengths, rows * sizeof(int));
+    *data = (struct cudnnRNNDataStruct){layout, steps, rows, width, copy, fill != NULL, 0};
     if (fill) data->fill = *(float *)fill;
     return CUDNN_STATUS_SUCCESS;
 }

@@ -98,8 +98,9 @@ CUresult capture_record(CUstream stream, CUevent event) {
 
 CUresult capture_wait(CUstream stream, CUevent event) {
     if (!event->capture)
-        return event->stream ? spoil_capture(stream, CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a wait for uncaptured work")
-                             : CUDA_SUCCESS;
+        return event->stream && stream->capture
+                   ? spoil_capture(stream, CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a wait for uncaptured work")
+                   : CUDA_SUCCESS;
     CUstream source = first_stream();
     while (source && !(source->capture && source->capture->id == event->capture)) source = source->next;
     if (!source) return sim_complain(CUDA_ERROR_INVALID_VALUE, "a stream waits for an event of a finished capture");
@@ -144,7 +145,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *result) {
     if (!status && !has_reached(&stream->clock, &graph->size)) {
         status = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
         /* After an injected failure this is only a caller on its way out. */
-        if (!sim_counters.injected_failures) sim_complain(status, "a capture ended with a stream that was not joined");
+        if (!sim_counters.injected_failures) sim_say("a capture ended with a stream that was not joined");
     }
     for (CUstream member = first_stream(); member; member = member->next)
         if (member->capture == graph) member->capture = NULL;

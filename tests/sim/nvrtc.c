@@ -24,7 +24,8 @@ static const char preprocess[] = "exec '" SIM_COMPILER "' -E -x c++ -std=gnu++17
 static const char compile[] =
     "exec '" SIM_COMPILER "' -std=gnu++17 -w -O1 -pipe -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -fwrapv "
     "-fno-math-errno -ffp-contract=off -fno-exceptions -fno-asynchronous-unwind-tables -fno-threadsafe-statics "
-    "-fno-stack-protector -fsanitize=alignment,bounds -fno-sanitize-recover=all -nostdlib host.ii -lm -lgcc -o "
+    "-fno-stack-protector -fsanitize=alignment,bounds -fno-sanitize-recover=all -Wl,-Bsymbolic -nostdlib host.ii -lm "
+    "-lgcc -o "
     "module.so 2>log";
 
 struct file {

@@ -47,7 +47,7 @@ const char *sim_cache_folder(void) {
     return folder;
 }
 
-int sim_complain(int status, const char *format, ...) {
+void sim_say(const char *format, ...) {
     char line[512];
     va_list values;
     va_start(values, format);
@@ -55,7 +55,6 @@ int sim_complain(int status, const char *format, ...) {
     va_end(values);
     fprintf(stderr, "simulated card: %s\n", line);
     sim_counters.complaints++;
-    return status;
 }
 
 uint64_t sim_hash(uint64_t hash, const void *bytes, size_t count) {

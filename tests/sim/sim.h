@@ -35,8 +35,9 @@ long sim_taken(void);
 long sim_held(int card);
 uint64_t sim_random(void);
 
-/* Says on stderr how the caller misused the card, and gives back `status`. */
-int sim_complain(int status, const char *format, ...) PRINTF(2);
+/* Says on stderr how the caller misused the card. */
+void sim_say(const char *format, ...) PRINTF(1);
+#define sim_complain(status, ...) (sim_say(__VA_ARGS__), (status))
 
 #define SIM_REQUIRE(condition, status) \
     if (!(condition)) return sim_complain(status, "%s needs %s", __func__, #condition)
@@ -71,8 +72,8 @@ bool sim_is(const void *object, const char *kind);
 void sim_delete(void *object);
 void *sim_alloc(size_t bytes);
 
-#define SIM_EXPECT(object, kind, status) \
-    if (!sim_is(object, kind))           \
+#define SIM_EXPECT(object, kind, status)    \
+    if (!(object) || !sim_is(object, kind)) \
     return sim_complain(status, "%s: %p is no live %s", __func__, (const void *)(object), kind)
 
 /* Takes memory from a card, or says that it cannot. */
