@@ -12,7 +12,7 @@
 
 #include "common/output.h"
 
-enum { ALL_FLAGS = 2 * MAX_FLAGS, FIRST_LONG_FLAG = 256, HELP_COLUMN = 26 };
+enum { ALL_FLAGS = 2 * MAX_FLAGS, FIRST_LONG_FLAG = 256, HELP_COLUMN = 29 };
 
 void usage_error(const char *command, const char *format, ...) {
     va_list arguments;
@@ -129,6 +129,14 @@ static wick_kernels kernels_named(const char *command, const char *name) {
     usage_error(command, "--kernels takes auto, vendor or plain, not '%s'", name);
 }
 
+static size_t headroom_of(const char *command, const char *text) {
+    size_t bytes = 0;
+    double share = 0;
+    if (wick_parse_size(text, &bytes, &share) != WICK_OK || bytes == 0)
+        usage_error(command, "--memory-headroom takes a size above 0, such as 256M, not '%s'", text);
+    return bytes;
+}
+
 static void check_operands(const struct usage *usage, const struct command_line *line) {
     if (line->operand_count < usage->least_operands) usage_error(usage->command, "it needs %s", usage->operands);
     if (line->operand_count > usage->most_operands)
@@ -137,11 +145,12 @@ static void check_operands(const struct usage *usage, const struct command_line 
 
 struct command_line parse_command_line(const struct usage *usage, int argc, char **argv) {
     struct command_line line = {0};
-    const char *limit = NULL, *kernels = NULL;
+    const char *limit = NULL, *headroom = NULL, *kernels = NULL;
     bool wants_help = false, wants_version = false;
     const struct flag common[] = {
         {"device", "NAME", "auto, cpu, gpu or gpu:N", .text = &line.device.name},
         {"memory-limit", "SIZE", "the most that wick may hold: 512M, 1.5G or 25%", .text = &limit},
+        {"memory-headroom", "SIZE", "what to leave free on the card", .text = &headroom},
         {"kernels", "KIND", "auto, vendor or plain", .text = &kernels},
         {"threads", "N", "CPU threads", .count = &line.device.threads, .least = 1},
         {"seed", "N", "of all random numbers", .seed = &line.model.seed},
@@ -166,6 +175,7 @@ struct command_line parse_command_line(const struct usage *usage, int argc, char
     if (kernels) line.device.kernels = kernels_named(usage->command, kernels);
     if (limit && wick_parse_size(limit, &line.device.memory_limit, &line.device.memory_share) != WICK_OK)
         usage_error(usage->command, "--memory-limit: %s", wick_error());
+    if (headroom) line.device.memory_headroom = headroom_of(usage->command, headroom);
     line.operands = argv + optind;
     line.operand_count = argc - optind;
     check_operands(usage, &line);

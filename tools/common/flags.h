@@ -13,10 +13,10 @@ struct flag {
     const char *argument; /* its name in the help; NULL for a switch */
     const char *help;
     char letter; /* of the short form, if there is one */
+    int least;   /* of a count */
     bool *on;
     const char **text;
     int *count;
-    int least; /* of a count */
     uint64_t *seed;
     double *amount; /* finite and not negative */
 };
