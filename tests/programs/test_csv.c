@@ -1,0 +1,94 @@
+/* wick-lstm reads CSV as people and spreadsheets save it: to the same model, or to a message with the line. */
+#include "harness.h"
+
+#define HEADER "title,body,tags,priority,department\n"
+#define FIRST "No sound,\"It is \"\"mute\"\",\nsince May\",audio|urgent,0.75,support\n"
+#define REST "Refund,Paid twice for a 5\" disk,,0.5,billing\nÉcran,noir,urgent,1,support\nBill,late,,0,billing\n"
+
+static void train_on(const char *text, const char *out) {
+    write_text("tickets.csv", text);
+    succeeds("wick-lstm --csv tickets.csv --epochs 1 --out %s", out);
+}
+
+static void other_forms_give_the_same_model(void **state) {
+    (void)state;
+    static const char *const forms[] = {
+        "\xef\xbb\xbf" HEADER FIRST REST,
+        "\"Q3\" tickets, \"all\"\n\n,,,,\n" HEADER "\n" FIRST " \n,,,,\n" REST ",,,,\n\n",
+        "title,body,tags,priority,department\r\nNo sound,\"It is \"\"mute\"\",\r\nsince "
+        "May\",audio|urgent,0.75,support\r\n"
+        "Refund,Paid twice for a 5\" disk,,0.5,billing\rÉcran,noir,urgent,1,support\r\nBill,late,,0,billing",
+        "sep=;\ntitle;body;tags;priority;department;\nNo sound;It is mute, since May;audio, urgent;0,75;support;\n"
+        "Refund;\"Paid twice for a 5\"\" disk\";;0,5;billing;\nÉcran;noir;urgent;1,0;support;\nBill;late;;0;billing;\n",
+        "Department \tid\tPRIORITY\tTags\t\"Body\"\tTitle\nsupport\t1\t7.5e-1\taudio|urgent\tit is mute since may\tno "
+        "sound\n"
+        "billing\t2\t.5\t\tPaid twice for a 5 disk\tRefund\n Support "
+        "\t\t1\tURGENT\tnoir\tÉCRAN\nbilling\t4\t0\t\tlate\tBill\n",
+    };
+    train_on(HEADER FIRST REST, "clean");
+    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
+        train_on(forms[i], "other");
+        succeeds("cmp clean/model.safetensors other/model.safetensors # form %zu", i);
+    }
+}
+
+static void a_huge_cell_is_read_up_to_the_limit(void **state) {
+    (void)state;
+    const char *outs[] = {"limit", "huge"};
+    const int words[] = {256, 50000};
+    write_text("start.csv", HEADER FIRST REST);
+    for (int i = 0; i < 2; i++)
+        succeeds(
+            "(head -n 3 start.csv; echo 'Log,\"'; yes error | head -n %d; echo '\",,0,support'; tail -n 3 start.csv) |"
+            "wick-lstm --csv /dev/stdin --epochs 1 --out %s",
+            words[i], outs[i]);
+    assert_said("only the first 256 words of a body are read, which cuts 1 of them");
+    succeeds("cmp limit/model.safetensors huge/model.safetensors");
+}
+
+static void wrong_files_get_the_line_and_the_cause(void **state) {
+    (void)state;
+    static const struct {
+        const char *text, *cause;
+    } files[] = {
+        {"", "is empty"},
+        {HEADER, "no tickets below its header"},
+        {FIRST REST, "has no header"},
+        {"Export\ntitle,body,priority\na,b,1\n", "line 2: the header has no column 'department'"},
+        {"title,body,Title\n", "line 1: 2 columns are named 'title'"},
+        {HEADER FIRST "a,b,,0,5,billing\n", "line 4: the header has 5 cells but this row 6"},
+        {HEADER FIRST "\r\n\rTotal,7\n", "line 6: the header has 5 cells but this row only 2"},
+        {HEADER FIRST "a,\"open,,1,billing\n", "line 4: a cell opens with a quote"},
+        {HEADER "\"a\" b,c,,1,billing\n" FIRST, "line 2: a cell opens with a quote"},
+        {HEADER FIRST "caf\xe9,b,,1,billing\n", "line 4: the byte 0xe9 is not UTF-8"},
+        {HEADER FIRST "a,b,,high,billing\n", "line 4: the priority is 'high'"},
+        {HEADER FIRST "a,b,,NaN,billing\n", "line 4: the priority is 'NaN'"},
+        {HEADER FIRST "a,b,,3,billing\n", "line 4: the priority is '3'"},
+        {HEADER FIRST "a,b,,,billing\n", "line 4: the priority is ''"},
+        {HEADER FIRST REST "a,b,,1,\n", "line 7: the department is empty"},
+        {HEADER FIRST, "the file has 1"},
+    };
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+        write_text("tickets.csv", files[i].text);
+        fails(files[i].cause, "wick-lstm --csv tickets.csv");
+    }
+    fails("cannot read nowhere.csv", "wick-lstm --csv nowhere.csv");
+    fails("Is a directory", "wick-lstm --csv .");
+    succeeds("test ! -e out");
+}
+
+static void a_department_with_one_ticket_is_pointed_out(void **state) {
+    (void)state;
+    train_on(HEADER "a,b,,1,biling\n" FIRST REST REST, "out");
+    assert_said("line 2: the department 'biling' has only one ticket");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        PROGRAM_TEST(other_forms_give_the_same_model),
+        PROGRAM_TEST(a_huge_cell_is_read_up_to_the_limit),
+        PROGRAM_TEST(wrong_files_get_the_line_and_the_cause),
+        PROGRAM_TEST(a_department_with_one_ticket_is_pointed_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
