@@ -25,7 +25,12 @@ struct thread {
     struct fiber *fiber;
 };
 
-/* A thread holds a fiber only until it ends, so a kernel that never waits runs on one warm stack. */
+/* A round of turns among the lanes of the running warp. */
+static struct {
+    struct thread *warp;
+    int lanes, scramble, taken;
+} turns;
+
 static struct fiber fibers[MOST_THREADS], *idle[MOST_THREADS];
 static int idle_count = -1;
 
@@ -46,10 +51,34 @@ __attribute__((noinline)) static void yield(enum state state) {
     if (!__builtin_setjmp(current->fiber->place)) jump(scheduler);
 }
 
+/* The lane whose turn is next, or null when the round is over. */
+static struct thread *next_lane(void) {
+    for (; turns.taken < SIM_WARP; turns.taken++) {
+        const int lane = turns.taken ^ turns.scramble;
+        if (lane < turns.lanes && turns.warp[lane].state == READY) return &turns.warp[lane];
+    }
+    return NULL;
+}
+
+static void become(struct thread *thread) {
+    current = thread;
+    link->thread = thread->index;
+    link->lane = thread - turns.warp;
+}
+
+/* A thread that ends hands its fiber straight to one that has not begun, so a kernel that never waits switches stacks
+   once a warp. */
 static void fiber_main(void) {
     for (;;) {
         running->function->kernel->run(kernel_arguments);
-        yield(FINISHED);
+        current->state = FINISHED;
+        struct thread *next = next_lane();
+        if (next && !next->fiber) {
+            next->fiber = current->fiber;
+            become(next);
+        } else {
+            yield(FINISHED);
+        }
     }
 }
 
@@ -68,9 +97,7 @@ static void start(struct fiber *fiber) {
 }
 
 __attribute__((noinline)) static void resume(struct thread *thread) {
-    current = thread;
-    link->thread = thread->index;
-    link->lane = (thread - threads) % SIM_WARP;
+    become(thread);
     if (!thread->fiber) thread->fiber = idle[--idle_count];
     if (!__builtin_setjmp(scheduler)) {
         if (!current->fiber->started) start(current->fiber);
@@ -121,10 +148,12 @@ static bool complete_exchanges(struct thread *warp, int lanes) {
 }
 
 static void run_warp(struct thread *warp, int lanes) {
-    const int scramble = (int)(sim_random() % SIM_WARP);
+    turns.warp = warp;
+    turns.lanes = lanes;
+    turns.scramble = (int)(sim_random() % SIM_WARP);
     do {
-        for (int i = 0; i < SIM_WARP; i++)
-            if ((i ^ scramble) < lanes && warp[i ^ scramble].state == READY) resume(&warp[i ^ scramble]);
+        turns.taken = 0;
+        for (struct thread *thread; (thread = next_lane());) resume(thread);
     } while (complete_exchanges(warp, lanes));
 }
 
