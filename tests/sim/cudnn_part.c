@@ -2,18 +2,19 @@
 #include "cudnn_sim.h"
 
 /* Three of the real ones state their version, each under a name of its own, with a byte for each number. */
-#ifndef VERSION_SYMBOL
-#define VERSION_SYMBOL unstated_version
-static
+#ifdef VERSION_SYMBOL
+int VERSION_SYMBOL;
 #endif
-    int VERSION_SYMBOL;
+
+static int version;
 
 int sim_part_version(void) {
-    return VERSION_SYMBOL;
+    return version;
 }
 
 __attribute__((constructor)) static void choose_version(void) {
-    const int version = cudnn_version() - (sim_setting_has("WICK_SIM_FOREIGN_PART", PART) ? 100 : 0);
-    const int version = version / 10000 << 16 | version / 100 % 100 << 8 | version % 100;
-    VERSION_SYMBOL = version / 10000 << 16 | version / 100 % 100 << 8 | version % 100; /* a byte for each number */
+    version = cudnn_version() - (sim_setting_has("WICK_SIM_FOREIGN_PART", PART) ? 100 : 0);
+#ifdef VERSION_SYMBOL
+    VERSION_SYMBOL = version / 10000 << 16 | version / 100 % 100 << 8 | version % 100;
+#endif
 }
