@@ -143,9 +143,9 @@ void modules_free(struct modules *modules, bool in_context) {
 static wick_status load_module(struct card *card, const char *source, struct module *module) {
     const char *folder = card->device->settings.cache;
     size_t bytes = 0;
-    char *image = cache_read(folder, module->key, &bytes);
-    bool loaded = image && !driver.cuModuleLoadData(&module->loaded, image);
-    free(image);
+    char *cached = cache_read(folder, module->key, &bytes), *image = NULL;
+    bool loaded = cached && !driver.cuModuleLoadData(&module->loaded, cached);
+    free(cached);
     if (loaded) return WICK_OK;
 
     TRY(compile_image(source, card->capability, &image, &bytes));
