@@ -1,27 +1,25 @@
 #include "base/error.h"
 
 #include <stdarg.h>
-#include <string.h>
 
-static _Thread_local char message[MESSAGE_BYTES];
-static _Thread_local wick_status latest;
+static _Thread_local struct kept_error latest;
 
 const char *wick_error(void) {
-    return message;
+    return latest.message;
 }
 
 wick_status wick_error_status(void) {
-    return latest;
+    return latest.status;
 }
 
 void record_error(wick_status status, const char *format, ...) {
-    char text[MESSAGE_BYTES]; /* not written in place, as an argument may be the old message */
+    struct kept_error error; /* not written in place, as an argument may be the old message */
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(error.message, sizeof error.message, format, arguments);
     va_end(arguments);
-    memcpy(message, text, sizeof text);
-    latest = status;
+    error.status = status;
+    latest = error;
 }
 
 void prefix_error(const char *format, ...) {
@@ -30,5 +28,13 @@ void prefix_error(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(where, sizeof where, format, arguments);
     va_end(arguments);
-    record_error(latest, "%s: %s", where, message);
+    record_error(latest.status, "%s: %s", where, latest.message);
+}
+
+struct kept_error keep_latest_error(void) {
+    return latest;
+}
+
+void restore_error(const struct kept_error *error) {
+    latest = *error;
 }

@@ -28,3 +28,12 @@ static inline wick_status failure(void) {
 /* Puts "WHERE: " before the recorded error, and yields its status. */
 #define fail_in(...) (prefix_error(__VA_ARGS__), failure())
 void prefix_error(const char *format, ...) PRINTF_LIKE(1);
+
+/* A copy of the recorded error, to put back after work whose own failure must not replace it. */
+struct kept_error {
+    wick_status status;
+    char message[MESSAGE_BYTES];
+};
+
+struct kept_error keep_latest_error(void);
+void restore_error(const struct kept_error *error);

@@ -1,5 +1,6 @@
 #include "base/host.h"
 
+#include <jansson.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -59,4 +60,16 @@ struct phrase count_phrase(size_t count) {
         *next++ = digits[i];
     }
     return phrase;
+}
+
+void list_item(char *list, size_t list_bytes, const char *item) {
+    size_t used = strlen(list);
+    snprintf(list + used, list_bytes - used, "%s%s", used ? ", " : "", item);
+}
+
+bool is_utf8(const char *text) {
+    json_error_t error;
+    json_t *string = json_pack_ex(&error, 0, "s", text);
+    json_decref(string);
+    return string || json_error_code(&error) != json_error_invalid_utf8;
 }

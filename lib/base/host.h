@@ -26,6 +26,9 @@ struct phrase bytes_phrase(size_t bytes);
 /* "368,097". */
 struct phrase count_phrase(size_t count);
 
+/* Adds an item to a list with commas, as far as there is room. */
+void list_item(char *list, size_t list_bytes, const char *item);
+
 static inline size_t divide_up(size_t value, size_t unit) {
     return (value + unit - 1) / unit;
 }
@@ -36,3 +39,5 @@ static inline size_t round_up(size_t value, size_t unit) {
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+bool is_utf8(const char *text);

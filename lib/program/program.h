@@ -128,6 +128,7 @@ struct program {
 
     const char *layer; /* given to new ops */
     size_t arena_bytes;
+    int arena_rows, arena_copies; /* the rows that the planner was given; a back end may keep several such arenas */
     void *plan; /* the back end's */
 };
 
@@ -144,6 +145,9 @@ tensor_id program_rows(struct program *program, size_t size, tensor_id like);
 
 /* Adds the op with such a tensor, like its first input, as its result, and returns that. */
 tensor_id program_result(struct program *program, size_t size, struct op op);
+
+/* The most rows that the program could take in one step. */
+wick_status program_most_rows(const struct program *program, int *rows);
 
 static inline size_t size_of(const struct program *program, tensor_id id) {
     return program->tensors[id].size;
@@ -187,6 +191,10 @@ tensor_id op_overwritable(const struct program *program, const struct op *op);
  * tensors alive in the same stage do not overlap. Sets arena_bytes. Two ops may run side by side only if neither
  * writes bytes that the other touches. */
 wick_status program_plan(struct program *program, int rows, size_t alignment);
+
+static inline bool in_arena(const struct tensor *tensor) {
+    return tensor->kind == TENSOR_ROWS || tensor->kind == TENSOR_SCRATCH;
+}
 
 /* The elements that a tensor takes when the ops run on `rows` rows. */
 static inline size_t tensor_extent(const struct tensor *tensor, int rows) {

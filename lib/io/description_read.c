@@ -1,0 +1,168 @@
+/* Reading a description. It fills the same option structs as a C program does, and calls the same functions. */
+#include "io/description.h"
+
+#include <limits.h>
+#include <string.h>
+
+static wick_status wrong(const char *key, const char *must_be) {
+    return fail(WICK_BAD_FILE, "`%s` must be %s", key, must_be);
+}
+
+static bool read_size(const json_t *json, int *size) {
+    double value = json_number_value(json);
+    if (value < 1 || value > INT_MAX || value != (int)value) return false;
+    *size = (int)value;
+    return true;
+}
+
+static bool read_pair(const json_t *json, int *pair) {
+    if (!json_is_array(json)) return read_size(json, pair);
+    return json_array_size(json) == 2 && read_size(json_array_get(json, 0), pair) && read_size(json_array_get(json, 1), pair + 1);
+}
+
+static bool read_shape(const json_t *json, wick_shape *shape) {
+    bool good = json_is_array(json) && json_array_size(json) < WICK_MAX_RANK;
+    for (shape->rank = 0; good && (size_t)shape->rank < json_array_size(json); shape->rank++) {
+        const json_t *size = json_array_get(json, (size_t)shape->rank);
+        shape->size[shape->rank] = WICK_ANY;
+        good = json_is_null(size) || read_size(size, &shape->size[shape->rank]);
+    }
+    return good;
+}
+
+static wick_status read_option(const struct option *option, const json_t *json, void *value) {
+    const char *key = option->key;
+    switch (option->kind) {
+    case OPTION_COUNT: return read_size(json, value) ? WICK_OK : wrong(key, "a whole number from 1 to 2^28");
+    case OPTION_PAIR: return read_pair(json, value) ? WICK_OK : wrong(key, "two whole numbers from 1, such as [3, 3]");
+    case OPTION_SHAPE:
+        return read_shape(json, value) ? WICK_OK : wrong(key, "a list of up to 7 sizes, each from 1 or null");
+    case OPTION_FLAG:
+        *(bool *)value = json_is_true(json);
+        return json_is_boolean(json) ? WICK_OK : wrong(key, "true or false");
+    case OPTION_CHOICE:
+        return json_is_string(json) ? find_choice(option->choices, key, json_string_value(json), value) : wrong(key, "a string");
+    default:
+        *(float *)value = wick_exactly((float)json_number_value(json));
+        return json_is_number(json) ? WICK_OK : wrong(key, "a number");
+    }
+}
+
+/* Reads an object whose keys are the table's options, and the `others`, which the caller reads. Null means default. */
+static wick_status read_options(json_t *object, const struct option *table, const char *const *others, void *opts) {
+    const char *key;
+    json_t *json;
+    json_object_foreach(object, key, json) {
+        char known[MESSAGE_BYTES / 2] = "";
+        const struct option *option = find_option(table, key);
+        bool is_known = option;
+        if (option && !json_is_null(json)) TRY(read_option(option, json, option_in(option, opts)));
+        for (int i = 0; others[i]; i++) is_known |= strcmp(others[i], key) == 0;
+        if (is_known) continue;
+        for (int i = 0; others[i]; i++) list_item(known, sizeof known, others[i]);
+        for (option = table; option->key; option++) list_item(known, sizeof known, option->key);
+        return fail(WICK_BAD_FILE, "unknown key \"%.100s\"; the keys are %s", key, known);
+    }
+    for (; table->key; table++) {
+        json = json_object_get(object, table->key);
+        if (table->required && (!json || json_is_null(json))) return fail(WICK_BAD_FILE, "it needs `%s`", table->key);
+    }
+    return WICK_OK;
+}
+
+static wick_status read_string(const json_t *object, const char *key, const char **text) {
+    *text = json_string_value(json_object_get(object, key));
+    return *text ? WICK_OK : fail(WICK_BAD_FILE, "it needs a `%s`, as a string", key);
+}
+
+static wick_status find_layer(const wick_model *model, const char *name, wick_node *layer) {
+    for (int i = model->layer_count - 1; i >= 0; i--) {
+        *layer = model->layers[i];
+        if (strcmp((*layer)->name, name) == 0) return WICK_OK;
+    }
+    return fail(WICK_BAD_FILE, "no layer before it is named \"%s\"", name);
+}
+
+static wick_status read_inputs(const wick_model *model, const json_t *names, int slots, wick_node *inputs) {
+    size_t count = json_array_size(names);
+    if (!names && slots && !model->layer_count) return fail(WICK_BAD_FILE, "it comes first, so it has no input");
+    if (!names && slots) inputs[0] = model->layers[model->layer_count - 1];
+    if (!names) return WICK_OK;
+    if (!json_is_array(names)) return wrong("inputs", "a list of layers' names");
+    if (count > (size_t)slots || (slots && !count))
+        return fail(WICK_BAD_FILE, "it has %zu inputs, and takes %s%d", count, slots > 1 ? "2 to " : "", slots);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        TRY(name ? find_layer(model, name, &inputs[i]) : wrong("inputs", "a list of layers' names"));
+    }
+    return WICK_OK;
+}
+
+static wick_status read_layer(wick_model *model, json_t *json) {
+    const char *name, *type_name;
+    const struct layer_type *type;
+    if (read_string(json, "name", &name)) return fail_in("layer %d", model->layer_count + 1);
+    if (read_string(json, "type", &type_name) || find_layer_type(type_name, &type)) return fail_in("layer \"%s\"", name);
+
+    void *opts = host_alloc(1, type->opts_bytes);
+    if (!opts) return failure();
+    *opts_name(type, opts) = name;
+    wick_status status;
+    if (read_options(json, type->options, (const char *const[]){"name", "type", "inputs", NULL}, opts) ||
+        read_inputs(model, json_object_get(json, "inputs"), type->input_slots, opts_inputs(opts)))
+        status = fail_in("layer \"%s\" (%s)", name, type->name);
+    else
+        status = add_layer(model, type, opts) ? WICK_OK : failure();
+    free(opts);
+    return status;
+}
+
+static wick_status read_output(wick_model *model, json_t *json) {
+    wick_output_opts opts = {0};
+    const char *name;
+    if (read_string(json, "name", &name)) return fail_in("output %d", model->output_count + 1);
+    if (find_layer(model, name, &opts.node) || read_options(json, output_options, (const char *const[]){"name", NULL}, &opts))
+        return fail_in("the output \"%s\"", name);
+    wick_output_with(model, &opts);
+    return need_model(model);
+}
+
+static wick_status read_optimizer(json_t *json, wick_compile_opts *opts) {
+    const char *name;
+    int kind = 0;
+    TRY(read_string(json, "type", &name));
+    TRY(find_choice(optimizer_names, "type", name, &kind));
+    opts->optimizer = (wick_optimizer)kind;
+    return read_options(json, optimizer_options(opts->optimizer), (const char *const[]){"type", NULL}, opts);
+}
+
+static wick_status read_list(wick_model *model, const json_t *root, const char *key,
+                             wick_status (*read_item)(wick_model *, json_t *)) {
+    const json_t *list = json_object_get(root, key);
+    if (!json_array_size(list)) return wrong(key, "a list with something in it");
+    for (size_t i = 0; i < json_array_size(list); i++) TRY(read_item(model, json_array_get(list, i)));
+    return WICK_OK;
+}
+
+static wick_status read_root(wick_model *model, json_t *root) {
+    json_t *version = json_object_get(root, "wick"), *optimizer = json_object_get(root, "optimizer");
+    wick_compile_opts opts = {.model = model};
+    if (!json_is_integer(version)) return fail(WICK_BAD_FILE, "it is not a wick description: it has no `wick` version");
+    if (json_integer_value(version) != FORMAT_VERSION)
+        return fail(WICK_BAD_FILE, "it is in version %lld of the format, and this wick reads version %d",
+                    (long long)json_integer_value(version), FORMAT_VERSION);
+    TRY(read_options(root, &(struct option){0}, (const char *const[]){"wick", "layers", "outputs", "optimizer", NULL}, NULL));
+    TRY(read_list(model, root, "layers", read_layer));
+    TRY(read_list(model, root, "outputs", read_output));
+    if (optimizer && read_optimizer(optimizer, &opts)) return fail_in("the optimizer");
+    model->keeps_order = true;
+    return wick_compile_with(&opts);
+}
+
+wick_status read_description(wick_model *model, const char *text, size_t bytes) {
+    json_t *root;
+    TRY(parse_json(text, bytes, "its description", &root));
+    wick_status status = read_root(model, root);
+    json_decref(root);
+    return status;
+}

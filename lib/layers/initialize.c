@@ -1,0 +1,49 @@
+/* Keras's default initialisers. */
+#include "base/random.h"
+#include "layers/layer.h"
+
+static void fill_uniform(float *values, size_t count, uint64_t key, float limit) {
+    for (size_t i = 0; i < count; i++) values[i] = limit * (2 * random_unit(key, i) - 1);
+}
+
+/* Keeps the variance of activations and of gradients about the same from layer to layer. */
+static float glorot_limit(wick_shape shape) {
+    int outputs = last_size(shape), inputs = last_size(without_last(shape));
+    size_t taps = wick_elements(without_last(without_last(shape)));
+    return sqrtf(6 / ((float)taps * (float)(inputs + outputs)));
+}
+
+static float dot(const float *a, const float *b, size_t count) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < count; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+/* Normal rows, by Box and Muller, made orthonormal by Gram and Schmidt. There are no more rows than columns. */
+static void fill_orthogonal(float *values, size_t rows, size_t columns, uint64_t key) {
+    for (size_t i = 0; i < rows * columns; i++)
+        values[i] = sqrtf(-2 * logf(1 - random_unit(key, 2 * i))) * cosf(2 * (float)M_PI * random_unit(key, 2 * i + 1));
+    for (float *row = values; row < values + rows * columns; row += columns) {
+        for (const float *earlier = values; earlier < row; earlier += columns) {
+            float overlap = dot(row, earlier, columns);
+            for (size_t i = 0; i < columns; i++) row[i] -= overlap * earlier[i];
+        }
+        float scale = 1 / sqrtf(dot(row, row, columns));
+        for (size_t i = 0; i < columns; i++) row[i] *= scale;
+    }
+}
+
+void initialize_weight(const struct weight *weight, uint64_t seed, float *values) {
+    uint64_t key = random_key(seed, weight->path);
+    size_t count = wick_elements(weight->shape), columns = (size_t)last_size(weight->shape);
+    switch (weight->initializer) {
+    case INIT_ZEROS: break;
+    case INIT_GLOROT: fill_uniform(values, count, key, glorot_limit(weight->shape)); break;
+    case INIT_SMALL: fill_uniform(values, count, key, 0.05F); break;
+    case INIT_ORTHOGONAL: fill_orthogonal(values, count / columns, columns, key); break;
+    case INIT_FORGET_BIAS: /* An LSTM starts out remembering. */
+        for (size_t i = count / 4; i < count / 2; i++) values[i] = 1;
+        break;
+    }
+}

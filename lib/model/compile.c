@@ -1,0 +1,181 @@
+/* Ending the building of a model: its layers get their order and names, and its weights their places. */
+#include "model/model.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { WEIGHT_ALIGNMENT = 16, UNSEEN = -1, SEEN = -2 }; /* the first in floats: a cache line */
+
+/* Numbers the layers that the outputs depend on, depth first, each after its inputs. That follows the graph alone. The
+ * order of the calls would not do: compilers differ in the order in which they evaluate arguments. */
+static void number_from_outputs(wick_model *model, wick_node *stack) {
+    int next = 0;
+    for (int i = 0; i < model->layer_count; i++) model->layers[i]->index = UNSEEN;
+    for (int output = 0; output < model->output_count; output++) {
+        int depth = 0;
+        if (model->outputs[output].opts.node->index == UNSEEN) stack[depth++] = model->outputs[output].opts.node;
+        while (depth) {
+            wick_node layer = stack[depth - 1];
+            int i = 0;
+            while (i < layer->input_count && layer->inputs[i]->index != UNSEEN) i++;
+            layer->index = i < layer->input_count ? SEEN : next++;
+            if (i < layer->input_count)
+                stack[depth++] = layer->inputs[i];
+            else
+                depth--;
+        }
+    }
+}
+
+static int inputs_first(const void *left, const void *right) {
+    wick_node a = *(const wick_node *)left, b = *(const wick_node *)right;
+    return !a->input_count != !b->input_count ? !b->input_count - !a->input_count : a->index - b->index;
+}
+
+static wick_status order_layers(wick_model *model) {
+    wick_node *stack = NEW(wick_node, model->layer_count); // NOLINT(bugprone-sizeof-expression)
+    if (!stack) return failure();
+    number_from_outputs(model, stack);
+    free(stack);
+
+    int kept = 0;
+    for (int i = 0; i < model->layer_count; i++) {
+        wick_node layer = model->layers[i];
+        bool is_used = layer->index != UNSEEN;
+        if (!is_used || model->keeps_order) layer->index = i;
+        if (is_used) {
+            model->layers[kept++] = layer;
+            continue;
+        }
+        device_log(model->device, WICK_LOG_NOTE, "wick: %s leads to no output, and is left out", layer_phrase(layer).text);
+        layer_free(layer);
+    }
+    model->layer_count = kept;
+    qsort(model->layers, (size_t)kept, sizeof(wick_node), inputs_first);
+    for (int i = 0; i < kept; i++) {
+        model->layers[i]->index = i;
+        model->input_count += !model->layers[i]->input_count;
+    }
+    if (model->input_count <= WICK_MAX_PORTS) return WICK_OK;
+    return fail(WICK_INVALID, "the model has %d inputs, and the limit is %d", model->input_count, WICK_MAX_PORTS);
+}
+
+static bool name_is_taken(const wick_model *model, const char *name) {
+    for (int i = 0; i < model->layer_count; i++)
+        if (model->layers[i]->name && strcmp(model->layers[i]->name, name) == 0) return true;
+    return false;
+}
+
+/* As in Keras: dense, dense_1, dense_2. */
+static wick_status name_layer(wick_model *model, struct wick_layer *layer) {
+    char name[64];
+    int number = 0;
+    for (int i = 0; i < layer->index; i++)
+        number += model->layers[i]->type == layer->type && !*opts_name(layer->type, model->layers[i]->opts);
+    do {
+        snprintf(name, sizeof name, number ? "%s_%d" : "%s", layer->type->name, number);
+        number++;
+    } while (name_is_taken(model, name));
+    layer->name = host_format("%s", name);
+    return layer->name ? WICK_OK : failure();
+}
+
+int find_mask(const wick_model *model, mask_set mask) {
+    for (int i = 0; i < model->mask_count; i++)
+        if (model->masks[i] == mask) return i;
+    return -1;
+}
+
+static wick_status use_mask(wick_model *model, mask_set mask) {
+    if (!mask || find_mask(model, mask) >= 0) return WICK_OK;
+    if (model->mask_count == WICK_MAX_PORTS)
+        return fail(WICK_INVALID, "the model has more than the limit of %d different masks", WICK_MAX_PORTS);
+    model->masks[model->mask_count++] = mask;
+    return WICK_OK;
+}
+
+/* Ids reach an embedding unchanged from an input, so their range and the masks can be worked out from the data. */
+static wick_status trace_ids(wick_model *model, struct wick_layer *layer) {
+    const struct layer_type *type = layer->type;
+    if (layer->dtype == WICK_I32) layer->ids = layer->input_count ? layer->inputs[0]->ids : (mask_set)1 << layer->index;
+    if (!layer->input_count)
+        model->input_ports[layer->index] = (wick_port){layer->name, layer->dtype, layer->shape, 0, WICK_NO_LOSS};
+    if (type->id_limit) {
+        int *limit = &model->input_ports[__builtin_ctzll(layer->inputs[0]->ids)].id_limit;
+        *limit = *limit ? MIN(*limit, type->id_limit(layer)) : type->id_limit(layer);
+    }
+    if (type->mask) layer->mask = type->mask(layer);
+    return type->obeys_mask ? use_mask(model, layer->inputs[0]->mask) : WICK_OK;
+}
+
+static wick_status list_weights(wick_model *model, struct wick_layer *layer) {
+    for (struct weight *weight = layer->weights; weight < layer->weights + layer->weight_count; weight++) {
+        weight->path = host_format("%s/%s", layer->name, weight->name);
+        // NOLINTNEXTLINE(bugprone-sizeof-expression)
+        struct weight **listed = weight->path ? APPEND(model->weight_list, model->weight_count) : NULL;
+        if (!listed) return failure();
+        *listed = weight;
+    }
+    return WICK_OK;
+}
+
+/* Gives the frozen weights, or the others, their places. Returns how many elements they have. */
+static size_t place_weights(wick_model *model, bool frozen) {
+    size_t elements = 0;
+    for (int i = 0; i < model->weight_count; i++) {
+        struct weight *weight = model->weight_list[i];
+        if (weight->frozen != frozen) continue;
+        weight->offset = model->weights.count;
+        elements += wick_elements(weight->shape);
+        model->weights.count += round_up(wick_elements(weight->shape), WEIGHT_ALIGNMENT);
+    }
+    return elements;
+}
+
+static wick_status lay_out_weights(wick_model *model) {
+    model->info.trainable_parameters = place_weights(model, false);
+    model->trainable = model->weights.count;
+    model->info.parameters = model->info.trainable_parameters + place_weights(model, true);
+    model->moments.count = (size_t)moment_count(device_optimizer(&model->optimizer)) * model->trainable;
+    if (model->weights.count <= INT_MAX - TALLY_COUNT) return WICK_OK;
+    return fail(WICK_INVALID, "the model has %s parameters, and the limit is just under 2^31",
+                count_phrase(model->info.parameters).text);
+}
+
+static wick_status settle_graph(wick_model *model) {
+    TRY(order_layers(model));
+    for (int i = 0; i < model->layer_count; i++) {
+        if (!model->layers[i]->name) TRY(name_layer(model, model->layers[i]));
+        TRY(trace_ids(model, model->layers[i]));
+        TRY(list_weights(model, model->layers[i]));
+    }
+    for (int i = 0; i < model->output_count; i++) {
+        const wick_output_opts *opts = &model->outputs[i].opts;
+        mask_set mask = opts->loss ? opts->node->mask : 0;
+        TRY(use_mask(model, mask));
+        model->outputs[i].mask = find_mask(model, mask);
+        model->output_ports[i] = (wick_port){opts->node->name, WICK_F32, opts->node->shape, 0, opts->loss};
+    }
+    model->info = (wick_model_info){.input_count = model->input_count, .output_count = model->output_count,
+                                    .inputs = model->input_ports, .outputs = model->output_ports};
+    return lay_out_weights(model);
+}
+
+wick_status wick_compile_with(const wick_compile_opts *given) {
+    wick_compile_opts opts;
+    TRY(copy_sized_opts(&opts, sizeof opts, given));
+    wick_model *model = opts.model;
+    TRY(need_model(model));
+    if (model->compiled) return fail(WICK_INVALID, "the model is compiled already");
+    if (!model->output_count) return fail(WICK_INVALID, "the model has no output; name one with wick_output");
+    TRY(settle_optimizer(&opts));
+
+    model->optimizer = opts;
+    model->compiled = !settle_graph(model);
+    if (!model->compiled) model->error = keep_latest_error();
+    return model->error.status;
+}
+
+const wick_model_info *wick_info(const wick_model *model) {
+    return need_compiled(model) ? NULL : &model->info;
+}

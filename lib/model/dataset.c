@@ -1,0 +1,204 @@
+/* Everything that can be wrong with data is found here, on the host and before the first step. So the message is the
+ * same on every device, no weight has changed, and no kernel needs a range check. */
+#include "model/dataset.h"
+
+#include <string.h>
+
+/* One of the data's two lists, with the ports that it is for. */
+struct side {
+    const char *list, *port_kind;
+    const wick_array *arrays;
+    const wick_port *ports;
+    int port_count;
+    bool is_targets;
+};
+
+static bool takes_array(const struct side *side, int port) {
+    return !side->is_targets || side->ports[port].loss;
+}
+
+static wick_status find_port(const struct side *side, const char *name, int *found) {
+    char names[MESSAGE_BYTES / 2] = "";
+    int candidates = 0;
+    *found = -1;
+    for (int port = 0; port < side->port_count; port++) {
+        if (!takes_array(side, port)) continue;
+        if (!name || strcmp(name, side->ports[port].name) == 0) *found = port;
+        candidates++;
+    }
+    if (*found >= 0 && (name || candidates == 1)) return WICK_OK;
+    for (int port = 0; port < side->port_count; port++)
+        if (takes_array(side, port)) list_item(names, sizeof names, side->ports[port].name);
+    if (!name) return fail(WICK_INVALID, "an array in the data's %s needs a name: one of %s", side->list, names);
+    return fail(WICK_INVALID, "the data's %s has \"%s\", but the model has no such %s; it has %s", side->list, name,
+                side->port_kind, names);
+}
+
+/* Puts each array at the place of its port. */
+static wick_status match_arrays(const struct side *side, const wick_array **by_port) {
+    for (int port = 0; port < side->port_count; port++) by_port[port] = NULL;
+    for (const wick_array *array = side->arrays; array < side->arrays + WICK_MAX_PORTS; array++) {
+        int port;
+        if (!array->values && !array->name) break;
+        TRY(find_port(side, array->name, &port));
+        const char *name = side->ports[port].name;
+        if (by_port[port]) return fail(WICK_INVALID, "the data's %s has \"%s\" twice", side->list, name);
+        if (check_array(array)) return fail_in("the array for \"%s\"", name);
+        by_port[port] = array;
+    }
+    for (int port = 0; port < side->port_count; port++)
+        if (!by_port[port] && takes_array(side, port))
+            return fail(WICK_INVALID, "the data's %s has no array for the %s \"%s\"", side->list, side->port_kind,
+                        side->ports[port].name);
+    return WICK_OK;
+}
+
+/* Fills in the WICK_ANY sizes of `row` from the array's rows, which must fit it but for a last axis of size 1. */
+static wick_status fit_shape(const wick_array *array, wick_shape *row) {
+    wick_shape given = without_first(array->shape);
+    if (given.rank == row->rank + 1 && last_size(given) == 1) given = without_last(given);
+    if (given.rank == row->rank - 1 && last_size(*row) == 1) given = with_last(given, 1);
+    bool fits = array->shape.rank && given.rank == row->rank;
+    for (int i = 0; fits && i < given.rank; i++)
+        fits = given.size[i] == row->size[i] || (row->size[i] == WICK_ANY && given.size[i] > 0);
+    if (!fits)
+        return fail(WICK_INVALID, "the array is %s, but it must be the rows and then %s",
+                    shape_phrase(array->shape).text, shape_phrase(*row).text);
+    *row = given;
+    return WICK_OK;
+}
+
+static wick_status check_floats(const struct column *column, int rows) {
+    size_t count = column->bytes / sizeof(float);
+    for (int row = 0; row < rows; row++) {
+        const float *values = (const float *)(column->at + (size_t)row * column->stride);
+        size_t bad = first_not_finite(values, count);
+        if (bad < count)
+            return fail(WICK_INVALID, "row %d holds %s, at element %zu", row,
+                        isnan(values[bad]) ? "a NaN" : "an infinity", bad);
+    }
+    return WICK_OK;
+}
+
+static wick_status check_ids(const struct column *column, wick_dtype type, int rows, int limit, const char *what) {
+    int count = (int)(column->bytes / dtype_bytes(type));
+    if (type == WICK_F32) return fail(WICK_INVALID, "the array is of floats, but each %s must be an integer", what);
+    for (int row = 0; row < rows; row++)
+        for (int i = 0; i < count; i++) {
+            int id = feed_id((int)type, column->at + (size_t)row * column->stride, i);
+            if (id < 0 || id >= limit)
+                return fail(WICK_INVALID, "row %d holds the %s %d, which is out of range: it must be from 0 to %d", row,
+                            what, id, limit - 1);
+        }
+    return WICK_OK;
+}
+
+/* With an `id_limit`, the array must hold ids below it. The first input sets the number of rows. */
+static wick_status bind(struct dataset *set, const wick_model *model, int feed, const wick_array *array,
+                        wick_shape *row, int id_limit) {
+    TRY(fit_shape(array, row));
+    int rows = array->shape.size[0];
+    if (!rows) return fail(WICK_INVALID, "the array has no rows");
+    if (feed && rows != set->rows)
+        return fail(WICK_INVALID, "the array has %d rows, but the input \"%s\" has %d", rows, model->input_ports[0].name,
+                    set->rows);
+    size_t element = dtype_bytes(array->type), bytes = wick_elements(*row) * element;
+    struct column *column = &set->columns[feed];
+    *column = (struct column){(char *)array->values, array->row_stride ? array->row_stride * element : bytes, bytes, false};
+    set->rows = rows;
+    set->layout.types[feed] = (unsigned char)array->type;
+    if (id_limit) return check_ids(column, array->type, rows, id_limit, feed < model->input_count ? "id" : "label");
+    return array->type == WICK_F32 ? check_floats(column, rows) : WICK_OK;
+}
+
+static wick_status bind_inputs(struct dataset *set, const wick_model *model, const wick_data *data) {
+    const wick_array *arrays[WICK_MAX_PORTS];
+    TRY(match_arrays(&(struct side){"x", "input", data->x, model->input_ports, model->input_count, false}, arrays));
+    for (int i = 0; i < model->input_count; i++) {
+        const wick_port *port = &model->input_ports[i];
+        set->layout.shapes[i] = port->shape;
+        if (bind(set, model, i, arrays[i], &set->layout.shapes[i], port->id_limit))
+            return fail_in("the input \"%s\"", port->name);
+    }
+    return infer_shapes(model, set->layout.shapes);
+}
+
+static wick_shape output_shape(const struct dataset *set, const wick_model *model, int output) {
+    return set->layout.shapes[model->outputs[output].opts.node->index];
+}
+
+static wick_status bind_targets(struct dataset *set, const wick_model *model, const wick_data *data) {
+    const wick_array *arrays[WICK_MAX_PORTS];
+    bool has_loss = false;
+    for (int i = 0; i < model->output_count; i++) has_loss |= model->output_ports[i].loss != WICK_NO_LOSS;
+    if (!has_loss) return fail(WICK_INVALID, "no output of the model has a loss, so it can only predict");
+
+    struct side side = {"y", "output with a loss", data->y, model->output_ports, model->output_count, true};
+    TRY(match_arrays(&side, arrays));
+    for (int i = 0; i < model->output_count; i++) {
+        bool sparse = model->output_ports[i].loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
+        wick_shape y = output_shape(set, model, i), row = sparse ? without_last(y) : y;
+        if (arrays[i] && bind(set, model, output_feed(model, i), arrays[i], &row, sparse ? last_size(y) : 0))
+            return fail_in("the target of \"%s\"", model->output_ports[i].name);
+    }
+    return WICK_OK;
+}
+
+/* A mask is a column of bytes, in which 255 loads as 1. */
+static wick_status make_mask(struct dataset *set, const wick_model *model, int mask) {
+    int positions = (int)wick_elements(set->layout.shapes[__builtin_ctzll(model->masks[mask])]);
+    unsigned char *bytes = NEW(unsigned char, (size_t)set->rows * (size_t)positions);
+    set->columns[mask_feed(model, mask)] = (struct column){(char *)bytes, (size_t)positions, (size_t)positions, false};
+    set->layout.types[mask_feed(model, mask)] = FEED_U8;
+    set->live[mask] = NEW(int, set->rows);
+    if (!bytes || !set->live[mask]) return failure();
+
+    for (int row = 0; row < set->rows; row++, bytes += positions) {
+        for (mask_set inputs = model->masks[mask]; inputs; inputs &= inputs - 1) {
+            int input = __builtin_ctzll(inputs);
+            const char *ids = set->columns[input].at + (size_t)row * set->columns[input].stride;
+            for (int i = 0; i < positions; i++) bytes[i] |= feed_id(set->layout.types[input], ids, i) ? UINT8_MAX : 0;
+        }
+        for (int i = 0; i < positions; i++) set->live[mask][row] += bytes[i] != 0;
+    }
+    return WICK_OK;
+}
+
+wick_status dataset_open(struct dataset *set, const wick_model *model, const wick_data *data, enum mode mode) {
+    *set = (struct dataset){.layout.shapes = NEW(wick_shape, model->layer_count)};
+    if (!set->layout.shapes) return failure();
+    if (!data) return fail(WICK_INVALID, "the data is NULL");
+    TRY(bind_inputs(set, model, data));
+    if (mode != MODE_PREDICT) TRY(bind_targets(set, model, data));
+    for (int mask = 0; mask < model->mask_count; mask++) TRY(make_mask(set, model, mask));
+    return WICK_OK;
+}
+
+void dataset_close(struct dataset *set, const wick_model *model) {
+    for (int mask = 0; mask < model->mask_count; mask++) {
+        free(set->columns[mask_feed(model, mask)].at);
+        free(set->live[mask]);
+    }
+    free(set->layout.shapes);
+}
+
+wick_status dataset_bind_results(struct dataset *set, const wick_model *model, wick_arrays *results) {
+    for (int i = 0; i < model->output_count; i++) {
+        wick_shape row = output_shape(set, model, i);
+        size_t bytes = wick_elements(row) * sizeof(float);
+        char *values = arrays_add(results, model->output_ports[i].name, WICK_F32, with_first(set->rows, row));
+        if (!values) return failure();
+        set->columns[output_feed(model, i)] = (struct column){values, bytes, bytes, true};
+    }
+    return WICK_OK;
+}
+
+double dataset_items(const struct dataset *set, const wick_model *model, int output, const int *order, int first,
+                     int count) {
+    wick_shape y = output_shape(set, model, output);
+    int mask = model->outputs[output].mask;
+    double positions = mask < 0 ? (double)count * (double)wick_elements(without_last(y)) : 0;
+    for (int place = first; mask >= 0 && place < first + count; place++)
+        positions += set->live[mask][order ? order[place] : place];
+    return model->output_ports[output].loss >= WICK_CATEGORICAL_CROSSENTROPY ? positions : positions * last_size(y);
+}

@@ -1,0 +1,127 @@
+/* Lowering a model to a program: load the inputs, let each layer write its ops, then the losses and their gradients. */
+#include "model/model.h"
+
+#include <limits.h>
+
+_Static_assert((int)FEED_I32 == (int)WICK_I32 && (int)FEED_U8 == (int)WICK_U8, "step.h numbers types as wick.h does");
+_Static_assert(TALLY_COUNT == WICK_MAX_PORTS * TALLIES_PER_OUTPUT, "every output has its tallies");
+
+struct lowerer {
+    const wick_model *model;
+    const struct layout *layout;
+    struct program *program;
+    struct value *values; /* by layer */
+};
+
+wick_status infer_shapes(const wick_model *model, wick_shape *shapes) {
+    for (int i = 0; i < model->layer_count; i++) {
+        const struct wick_layer *layer = model->layers[i];
+        if (layer->input_count && infer_shape(layer, shapes, &shapes[i]))
+            return fail_in("with this data, %s", layer_phrase(layer).text);
+        if (wick_elements(shapes[i]) > INT_MAX)
+            return fail(WICK_INVALID, "with this data, a row of %s is %s, more than the limit of 2^31 - 1 elements",
+                        layer_phrase(layer).text, shape_phrase(shapes[i]).text);
+    }
+    return WICK_OK;
+}
+
+/* `like` is the layer whose shape the feed's follows. */
+static tensor_id load(const struct lowerer *l, int feed, wick_shape shape, wick_node like, bool as_ids) {
+    struct tensor rows = {TENSOR_ROWS, wick_elements(shape), .varies = has_any_axis(like->shape)};
+    tensor_id id = program_tensor(l->program, rows);
+    program_add(l->program, (struct op){OP_LOAD, .out = {id}, .feed = {feed, l->layout->types[feed], as_ids}});
+    return id;
+}
+
+static tensor_id load_mask(const struct lowerer *l, wick_node layer) {
+    int mask = find_mask(l->model, layer->mask);
+    if (mask < 0) return 0;
+    return load(l, mask_feed(l->model, mask), without_last(l->layout->shapes[layer->index]), layer, false);
+}
+
+static void lower_layer(const struct lowerer *l, wick_node layer) {
+    struct value in[WICK_MAX_PORTS], *out = &l->values[layer->index];
+    struct lowering lowering = {l->program, layer->opts, in, layer->input_count, .out = out};
+    l->program->layer = layer->name;
+    out->shape = l->layout->shapes[layer->index];
+    if (!layer->input_count) {
+        out->tensor = load(l, layer->index, out->shape, layer, layer->dtype == WICK_I32);
+        return;
+    }
+    for (int i = 0; i < layer->input_count; i++) in[i] = l->values[layer->inputs[i]->index];
+    if (layer->type->obeys_mask) in[0].mask = load_mask(l, layer->inputs[0]);
+    for (int i = 0; i < layer->weight_count; i++) {
+        const struct weight *weight = &layer->weights[i];
+        struct tensor tensor = {TENSOR_WEIGHT, wick_elements(weight->shape), .offset = weight->offset};
+        lowering.weights[i] = program_tensor(l->program, tensor);
+    }
+    layer->type->lower(&lowering);
+}
+
+static enum loss_kind loss_kind(wick_loss loss, wick_activation_kind activation) {
+    switch (loss) {
+    case WICK_MSE: return LOSS_SQUARED;
+    case WICK_MAE: return LOSS_ABSOLUTE;
+    case WICK_BINARY_CROSSENTROPY: return activation == WICK_SIGMOID ? LOSS_BINARY_LOGITS : LOSS_BINARY;
+    default: return activation == WICK_SOFTMAX ? LOSS_CLASSES_LOGITS : LOSS_CLASSES;
+    }
+}
+
+static void add_to_tally(struct program *program, tensor_id items, int output, int which) {
+    struct tensor tally = {TENSOR_SUM, 1, .offset = (size_t)(output * TALLIES_PER_OUTPUT + which)};
+    if (items) program_add(program, (struct op){OP_SUM, .in = {items}, .out = {program_tensor(program, tally)}, .width = 1});
+}
+
+static void lower_loss(const struct lowerer *l, int output) {
+    const wick_output_opts *opts = &l->model->outputs[output].opts;
+    const struct value *y = &l->values[opts->node->index];
+    enum loss_kind kind = loss_kind(opts->loss, y->activation);
+    bool sparse = opts->loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
+    size_t items = wick_elements(kind >= LOSS_CLASSES ? without_last(y->shape) : y->shape);
+
+    struct op op = {OP_LOSS, .loss = {kind, sparse, output}};
+    op.in[0] = kind == LOSS_BINARY_LOGITS || kind == LOSS_CLASSES_LOGITS ? y->logits : y->tensor;
+    op.in[1] = load(l, output_feed(l->model, output), sparse ? without_last(y->shape) : y->shape, opts->node, sparse);
+    op.in[2] = load_mask(l, opts->node);
+    op.width = kind >= LOSS_CLASSES || op.in[2] ? last_size(y->shape) : 1;
+    op.out[1] = program_rows(l->program, items, op.in[0]);
+    op.out[2] = kind >= LOSS_BINARY ? program_rows(l->program, items, op.in[0]) : 0;
+    program_add(l->program, op);
+    add_to_tally(l->program, op.out[1], output, TALLY_LOSS);
+    add_to_tally(l->program, op.out[2], output, TALLY_HITS);
+}
+
+static wick_status write_ops(const struct lowerer *l) {
+    const wick_model *model = l->model;
+    struct program *program = l->program;
+    for (int i = 0; i < model->layer_count; i++) lower_layer(l, model->layers[i]);
+    for (int i = 0; i < model->output_count; i++) {
+        const wick_output_opts *opts = &model->outputs[i].opts;
+        program->layer = opts->node->name;
+        if (program->mode == MODE_PREDICT)
+            program_add(program, (struct op){OP_STORE, .in = {l->values[opts->node->index].tensor},
+                                             .feed = {.index = output_feed(model, i)}});
+        else if (opts->loss)
+            lower_loss(l, i);
+    }
+    if (program->mode == MODE_TRAIN) TRY(program_add_backward(program));
+    TRY(program_prune(program));
+
+    int most_rows = 0;
+    TRY(program_most_rows(program, &most_rows));
+    program->rows = MIN(program->rows, most_rows);
+    return WICK_OK;
+}
+
+wick_status lower_model(const wick_model *model, const struct layout *layout, struct program head,
+                        struct program **program) {
+    head.feed_count = feed_count(model);
+    head.output_count = model->output_count;
+    head.trainable = head.mode == MODE_TRAIN ? model->trainable : 0;
+    struct lowerer l = {model, layout, program_new(&head), NEW(struct value, model->layer_count)};
+    wick_status status = l.program && l.values ? write_ops(&l) : failure();
+    free(l.values);
+    if (status) program_free(l.program);
+    *program = status ? NULL : l.program;
+    return status;
+}

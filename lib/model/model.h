@@ -1,0 +1,155 @@
+/* A model: its graph of layers, its weights, and the programs that it has been lowered to. */
+#pragma once
+
+#include "device/device.h"
+#include "layers/layer.h"
+
+#include <jansson.h>
+
+enum { MAX_LAYERS = 4096, DEFAULT_BATCH = 32 };
+
+struct output {
+    wick_output_opts opts;
+    int mask; /* the place of its loss's mask among the model's, or -1 */
+};
+
+/* A block from the pool. */
+struct holding {
+    void *at;
+    size_t bytes;
+};
+
+/* Floats that are on the host until a program needs them, and on the device from then on. In neither, they are zeros.
+ * So a model can be loaded, looked at and saved without taking any of the device's memory. */
+struct store {
+    size_t count;
+    float *host;
+    struct holding device;
+};
+
+struct wick_model {
+    wick_device *device;
+    uint64_t seed;
+    json_t *texts; /* the caller's, by key */
+
+    /* Building. */
+    struct kept_error error; /* the first, which every later call reports */
+    wick_node *layers; /* each after its inputs */
+    int layer_count;
+    bool keeps_order; /* the layers come from a file, whose order does not depend on a compiler */
+    struct output outputs[WICK_MAX_PORTS];
+    int output_count;
+
+    /* From wick_compile(). The inputs are the first layers. */
+    bool compiled;
+    int input_count;
+    mask_set masks[WICK_MAX_PORTS]; /* those that an LSTM or a loss obeys */
+    int mask_count;
+    struct weight **weight_list;
+    int weight_count;
+    size_t trainable; /* elements at the start of the weights; the frozen ones follow */
+    wick_compile_opts optimizer;
+    wick_port input_ports[WICK_MAX_PORTS], output_ports[WICK_MAX_PORTS];
+    wick_model_info info;
+
+    /* Running. */
+    struct queue *queue;
+    struct store weights, moments;
+    struct holding sums, progress, arena; /* held only during a call */
+    struct cached_program *programs;      /* the most recently used first */
+    bool fitting;
+};
+
+/* A job's feeds are the inputs, then each output's target or prediction, then the masks. */
+static inline int output_feed(const wick_model *model, int output) {
+    return model->input_count + output;
+}
+
+static inline int mask_feed(const wick_model *model, int mask) {
+    return model->input_count + model->output_count + mask;
+}
+
+static inline int feed_count(const wick_model *model) {
+    return mask_feed(model, model->mask_count);
+}
+
+/* ---- build.c ---- */
+
+/* For messages: `layer "enc1" (conv2d)`. */
+struct phrase layer_phrase(const struct wick_layer *layer);
+void layer_free(struct wick_layer *layer);
+
+/* Works out the layer's shape from those of its inputs, which `shapes` has by index; with NULL, their declared ones. */
+wick_status infer_shape(const struct wick_layer *layer, const wick_shape *shapes, wick_shape *shape);
+
+extern const struct option output_options[];
+
+/* Passes on the error of a NULL model, or of one whose building failed. */
+wick_status need_model(const wick_model *model);
+wick_status need_compiled(const wick_model *model);
+
+/* ---- compile.c ---- */
+
+/* The place of a mask among the model's, or -1 for the empty one. */
+int find_mask(const wick_model *model, mask_set mask);
+
+/* ---- optimizer.c ---- */
+
+extern const char *const optimizer_names[];
+const struct option *optimizer_options(wick_optimizer optimizer);
+wick_status settle_optimizer(wick_compile_opts *opts);
+struct optimizer device_optimizer(const wick_compile_opts *opts);
+
+/* ---- weights.c ---- */
+
+/* Gives the weights their first values, unless they have values. */
+wick_status initialize_weights(wick_model *model);
+
+/* Checks that an array can be the values of a weight. */
+wick_status check_weight(const struct weight *weight, const wick_array *array);
+
+/* Adds a copy of one weight's part of a store to the arrays. */
+wick_status add_weight_array(wick_model *model, const struct store *store, size_t offset, const char *name,
+                             wick_shape shape, wick_arrays *arrays);
+
+/* ---- holding.c ---- */
+
+/* Makes the model's queue, if it has none yet. */
+wick_status open_queue(wick_model *model);
+
+/* Waits for the queue before something that it may be using is freed. A failure is not recorded: a device that has
+ * failed has said so already, or will at the next read. */
+void drain(wick_model *model);
+
+/* Makes the holding at least that large. If it has to grow, its contents are lost. */
+wick_status hold(wick_model *model, struct holding *holding, size_t bytes, enum block_use use);
+void let_go(wick_model *model, struct holding *holding);
+
+wick_status store_to_device(wick_model *model, struct store *store);
+wick_status store_read(wick_model *model, const struct store *store, size_t offset, size_t count, float *to);
+wick_status store_write(wick_model *model, struct store *store, size_t offset, size_t count, const float *from);
+void store_free(wick_model *model, struct store *store);
+
+/* ---- lower.c, programs.c ---- */
+
+/* What a program depends on in a call's data. */
+struct layout {
+    wick_shape *shapes; /* of each layer's output, with real sizes */
+    unsigned char types[MAX_FEEDS];
+};
+
+/* Fills in the shapes of the layers that follow the inputs. */
+wick_status infer_shapes(const wick_model *model, wick_shape *shapes);
+
+/* Writes a step's ops, for the mode, rows and frugality in `head`. The rows may come out fewer, at a limit. */
+wick_status lower_model(const wick_model *model, const struct layout *layout, struct program head,
+                        struct program **program);
+
+/* That program, prepared by the back end. It lasts until the next call of this function. */
+wick_status model_program(wick_model *model, const struct layout *layout, struct program head,
+                          struct program **program);
+void free_programs(wick_model *model);
+
+static inline size_t sums_bytes(const struct program *program) {
+    return (TALLY_COUNT + program->trainable) * sizeof(float);
+}

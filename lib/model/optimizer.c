@@ -1,0 +1,44 @@
+/* The optimizers' options. Their formulas are in math/step.h. */
+#include "model/model.h"
+
+_Static_assert((int)OPTIMIZER_SGD == (int)WICK_SGD && (int)OPTIMIZER_ADAM == (int)WICK_ADAM,
+               "step.h numbers the optimizers as wick.h does");
+
+const char *const optimizer_names[] = {"rmsprop", "sgd", "adam", NULL};
+
+#define AMOUNT(field, value) OPTION(wick_compile_opts, field, OPTION_AMOUNT, .fallback = (value))
+#define FRACTION(field, value) OPTION(wick_compile_opts, field, OPTION_FRACTION, .fallback = (value))
+#define COMMON(rate) AMOUNT(learning_rate, rate), AMOUNT(weight_decay, 0), AMOUNT(clip_norm, 0)
+
+static const struct option tables[][7] = {
+    [WICK_RMSPROP] = {COMMON(0.001F), FRACTION(rho, 0.9F), AMOUNT(epsilon, 1e-7F)},
+    [WICK_SGD] = {COMMON(0.01F), FRACTION(momentum, 0)},
+    [WICK_ADAM] = {COMMON(0.001F), FRACTION(beta1, 0.9F), FRACTION(beta2, 0.999F), AMOUNT(epsilon, 1e-7F)},
+};
+
+const struct option *optimizer_options(wick_optimizer optimizer) {
+    return tables[optimizer];
+}
+
+wick_status settle_optimizer(wick_compile_opts *opts) {
+    if ((unsigned)opts->optimizer > WICK_ADAM)
+        return fail(WICK_INVALID, "`optimizer` is %d, which is none of its choices", opts->optimizer);
+    const char *name = optimizer_names[opts->optimizer];
+    for (int other = 0; other < COUNT_OF(tables); other++)
+        for (const struct option *option = tables[other]; option->key; option++)
+            if (*(float *)option_in(option, opts) != 0 && !find_option(tables[opts->optimizer], option->key))
+                return fail(WICK_INVALID, "the optimizer %s has no `%s`; that is an option of %s", name, option->key,
+                            optimizer_names[other]);
+    return settle_options(tables[opts->optimizer], opts) ? fail_in("the optimizer %s", name) : WICK_OK;
+}
+
+struct optimizer device_optimizer(const wick_compile_opts *opts) {
+    bool is_adam = opts->optimizer == WICK_ADAM;
+    return (struct optimizer){.kind = (int)opts->optimizer,
+                              .learning_rate = opts->learning_rate,
+                              .mean_decay = is_adam ? opts->beta1 : opts->momentum,
+                              .square_decay = is_adam ? opts->beta2 : opts->rho,
+                              .epsilon = opts->epsilon,
+                              .weight_decay = opts->weight_decay,
+                              .clip_norm = opts->clip_norm};
+}

@@ -1,0 +1,151 @@
+/* The planner. A tensor is alive from the stage that writes it to the last that reads it, and tensors that are never
+ * alive together share memory. Packing them perfectly is NP-hard; placing the large ones first, each at the lowest
+ * offset that is free throughout its life, comes close. */
+#include "program/program.h"
+
+/* The memory of one tensor, and of the results that overwrite it in turn. */
+struct buffer {
+    size_t size, offset; /* in elements */
+    int first, last;     /* stages */
+    tensor_id owner;
+};
+
+struct planner {
+    struct program *program;
+    struct buffer *buffers;
+    int buffer_count;
+    tensor_id *owner_of; /* for each tensor, the first one in its buffer */
+    int *last_reader;    /* for each tensor, an op's place */
+    int *by_offset;      /* the buffers placed so far */
+};
+
+static void touch(struct tensor *tensor, int stage) {
+    if (tensor->first_stage < 0) tensor->first_stage = stage;
+    tensor->last_stage = stage;
+}
+
+static void find_lifetimes(struct planner *p) {
+    struct program *program = p->program;
+    for (tensor_id id = 0; id < program->tensor_count; id++)
+        program->tensors[id].first_stage = program->tensors[id].last_stage = -1;
+    for (int place = 0, stage = -1; place < program->op_count; place++) {
+        const struct op *op = &program->ops[place];
+        stage += !op->joined || !place;
+        for (int i = 0; i < OP_OUTPUTS; i++) touch(&program->tensors[op->out[i]], stage);
+        for (int i = 0; i < OP_INPUTS; i++) {
+            touch(&program->tensors[op->in[i]], stage);
+            p->last_reader[op->in[i]] = place;
+        }
+    }
+}
+
+static void find_owners(struct planner *p) {
+    const struct program *program = p->program;
+    for (tensor_id id = 0; id < program->tensor_count; id++) p->owner_of[id] = id;
+    for (int place = 0; place < program->op_count; place++) {
+        tensor_id input = op_overwritable(program, &program->ops[place]), result = program->ops[place].out[0];
+        if (program->tensors[input].kind == TENSOR_ROWS && program->tensors[result].kind == TENSOR_ROWS &&
+            p->last_reader[input] == place)
+            p->owner_of[result] = p->owner_of[input];
+    }
+}
+
+static void make_buffers(struct planner *p, int rows, size_t alignment) {
+    const struct tensor *tensors = p->program->tensors;
+    for (tensor_id id = 1; id < p->program->tensor_count; id++) {
+        struct buffer *buffer = &p->buffers[p->owner_of[id]];
+        if (!in_arena(&tensors[id]) || tensors[id].first_stage < 0) continue;
+        buffer->owner = p->owner_of[id];
+        buffer->size = round_up(tensor_extent(&tensors[id], rows), alignment / sizeof(float));
+        buffer->first = tensors[buffer->owner].first_stage;
+        buffer->last = MAX(buffer->last, tensors[id].last_stage);
+    }
+    for (tensor_id id = 1; id < p->program->tensor_count; id++)
+        if (p->buffers[id].owner) p->buffers[p->buffer_count++] = p->buffers[id];
+}
+
+/* Places the buffers in their present order, and returns the arena's size. */
+static size_t place_all(struct planner *p) {
+    size_t total = 0;
+    for (int next = 0; next < p->buffer_count; next++) {
+        struct buffer *buffer = &p->buffers[next];
+        buffer->offset = 0;
+        for (int i = 0; i < next; i++) {
+            const struct buffer *other = &p->buffers[p->by_offset[i]];
+            if (other->offset >= buffer->offset + buffer->size) break;
+            if (other->first <= buffer->last && buffer->first <= other->last)
+                buffer->offset = MAX(buffer->offset, other->offset + other->size);
+        }
+        int i = next;
+        for (; i && p->buffers[p->by_offset[i - 1]].offset > buffer->offset; i--) p->by_offset[i] = p->by_offset[i - 1];
+        p->by_offset[i] = next;
+        total = MAX(total, buffer->offset + buffer->size);
+    }
+    return total;
+}
+
+/* The least that any placing could need. */
+static size_t most_alive(const struct planner *p) {
+    size_t most = 0;
+    for (int i = 0; i < p->buffer_count; i++) {
+        size_t alive = 0;
+        for (int j = 0; j < p->buffer_count; j++)
+            if (p->buffers[j].first <= p->buffers[i].first && p->buffers[i].first <= p->buffers[j].last)
+                alive += p->buffers[j].size;
+        most = MAX(most, alive);
+    }
+    return most;
+}
+
+static int larger_first(const void *left, const void *right) {
+    const struct buffer *a = left, *b = right;
+    return a->size != b->size ? (a->size < b->size) - (a->size > b->size) : a->owner - b->owner;
+}
+
+/* Moves the buffer that ended highest to the front, where it is placed before those that were in its way. */
+static void promote_highest(struct planner *p, size_t total) {
+    int i = 0;
+    while (p->buffers[i].offset + p->buffers[i].size != total) i++;
+    struct buffer highest = p->buffers[i];
+    for (; i; i--) p->buffers[i] = p->buffers[i - 1];
+    p->buffers[0] = highest;
+}
+
+static void keep_placing(struct planner *p, size_t total) {
+    struct tensor *tensors = p->program->tensors;
+    for (int i = 0; i < p->buffer_count; i++) tensors[p->buffers[i].owner].offset = p->buffers[i].offset;
+    for (tensor_id id = 1; id < p->program->tensor_count; id++) tensors[id].offset = tensors[p->owner_of[id]].offset;
+    p->program->arena_bytes = total * sizeof(float);
+}
+
+static void pack(struct planner *p) {
+    enum { MOST_TRIES = 64 };
+    size_t best = SIZE_MAX, least = most_alive(p), good_enough = least + least / 32;
+    qsort(p->buffers, (size_t)p->buffer_count, sizeof *p->buffers, larger_first);
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        size_t total = place_all(p);
+        if (total < best) keep_placing(p, best = total);
+        if (best <= good_enough) return;
+        promote_highest(p, total);
+    }
+}
+
+wick_status program_plan(struct program *program, int rows, size_t alignment) {
+    TRY(program->status);
+    int count = program->tensor_count;
+    struct planner p = {program, NEW(struct buffer, count), 0, NEW(tensor_id, count), NEW(int, count), NEW(int, count)};
+    wick_status status = p.buffers && p.owner_of && p.last_reader && p.by_offset ? WICK_OK : failure();
+    if (!status) {
+        program->arena_rows = rows;
+        program->arena_copies = 1;
+        find_lifetimes(&p);
+        find_owners(&p);
+        make_buffers(&p, rows, alignment);
+        pack(&p);
+    }
+    free(p.buffers);
+    free(p.owner_of);
+    free(p.last_reader);
+    free(p.by_offset);
+    return status;
+}

@@ -1,0 +1,123 @@
+/* Writing a program, and simple questions about its ops. */
+#include "program/program.h"
+
+#include <limits.h>
+
+enum { MAX_ROWS = 65535 }; /* the blocks that a CUDA grid may have along y and z */
+
+struct program *program_new(const struct program *head) {
+    struct program *program = NEW(struct program, 1);
+    if (!program) return NULL;
+    *program = *head;
+    program_tensor(program, (struct tensor){.kind = TENSOR_ON_CHIP}); /* number 0, which is none */
+    if (!program->status) return program;
+    program_free(program);
+    return NULL;
+}
+
+void program_free(struct program *program) {
+    if (!program) return;
+    free(program->tensors);
+    free(program->ops);
+    free(program);
+}
+
+static wick_status check_row_size(const char *layer, size_t size) {
+    if (size <= INT_MAX) return WICK_OK;
+    return fail(WICK_INVALID, "layer \"%s\" needs a tensor of %s elements for one row, and the limit is 2^31 - 1", layer,
+                count_phrase(size).text);
+}
+
+tensor_id program_tensor(struct program *program, struct tensor tensor) {
+    if (!program->status && tensor.kind == TENSOR_ROWS) program->status = check_row_size(program->layer, tensor.size);
+    if (program->status) return 0;
+    struct tensor *added = APPEND(program->tensors, program->tensor_count);
+    if (!added) {
+        program->status = failure();
+        return 0;
+    }
+    *added = tensor;
+    return program->tensor_count - 1;
+}
+
+void program_add(struct program *program, struct op op) {
+    if (program->status) return;
+    if (!op.layer) op.layer = program->layer;
+    struct op *added = APPEND(program->ops, program->op_count);
+    if (added)
+        *added = op;
+    else
+        program->status = failure();
+}
+
+tensor_id program_rows(struct program *program, size_t size, tensor_id like) {
+    return program_tensor(program,
+                          (struct tensor){.kind = TENSOR_ROWS, .size = size, .varies = program->tensors[like].varies});
+}
+
+tensor_id program_result(struct program *program, size_t size, struct op op) {
+    op.out[0] = program_rows(program, size, op.in[0]);
+    program_add(program, op);
+    return op.out[0];
+}
+
+wick_status program_most_rows(const struct program *program, int *rows) {
+    size_t largest = 1;
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        size_t size = size_of(program, op->out[0]) * (op->kind == OP_LSTM ? 4 : 1); /* its gates */
+        if (op->kind == OP_LOSS) size = size_of(program, op->in[0]);
+        if (program->tensors[op->out[0]].kind == TENSOR_SUM) continue;
+        TRY(check_row_size(op->layer, size));
+        largest = MAX(largest, size);
+    }
+    *rows = (int)MIN(INT_MAX / largest, MAX_ROWS);
+    return WICK_OK;
+}
+
+struct conv product_conv(int positions, int channels, int filters) {
+    struct conv_axis one = {.in = 1, .out = 1, .taps = 1, .stride = 1, .dilation = 1}, all = one;
+    all.in = all.out = positions;
+    return (struct conv){one, all, channels, filters};
+}
+
+bool op_varies(const struct program *program, const struct op *op) {
+    bool varies = false;
+    for (int i = 0; i < OP_INPUTS; i++) varies |= program->tensors[op->in[i]].varies;
+    for (int i = 0; i < OP_OUTPUTS; i++) varies |= program->tensors[op->out[i]].varies;
+    return varies;
+}
+
+const char *op_name(const struct op *op) {
+    static const char *const names[] = {
+        [OP_LOAD] = "load",
+        [OP_STORE] = "store",
+        [OP_ACTIVATE] = "activate",
+        [OP_CONV_FORWARD] = "conv_forward",
+        [OP_CONV_DATA] = "conv_data",
+        [OP_CONV_FILTER] = "conv_filter",
+        [OP_SUM] = "sum",
+        [OP_ADD] = "add",
+        [OP_SOFTMAX] = "softmax",
+        [OP_SOFTMAX_BACKWARD] = "softmax_backward",
+        [OP_CONCAT] = "concat",
+        [OP_SLICE] = "slice",
+        [OP_GATHER] = "gather",
+        [OP_SCATTER] = "scatter",
+        [OP_MAP_STEPS] = "map_steps",
+        [OP_LSTM] = "lstm",
+        [OP_LSTM_BACKWARD] = "lstm_backward",
+        [OP_RECUR] = "recur",
+        [OP_RECUR_BACKWARD] = "recur_backward",
+        [OP_LOSS] = "loss",
+    };
+    return names[op->kind];
+}
+
+tensor_id op_overwritable(const struct program *program, const struct op *op) {
+    tensor_id input = 0;
+    if (op->kind == OP_ACTIVATE || op->kind == OP_ADD || op->kind == OP_RECUR || op->kind == OP_RECUR_BACKWARD)
+        input = op->in[0];
+    if ((op->kind == OP_CONV_FORWARD || op->kind == OP_CONV_DATA) && op->in[IN_SAVED] != op->in[0])
+        input = op->in[IN_SAVED];
+    return op->out[0] && size_of(program, input) == size_of(program, op->out[0]) ? input : 0;
+}
