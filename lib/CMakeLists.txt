@@ -10,8 +10,23 @@ add_library(wick_parts STATIC ${sources})
 set_target_properties(wick_parts PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 target_include_directories(wick_parts PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(wick_parts PUBLIC OpenMP::OpenMP_C Threads::Threads ZLIB::ZLIB BLAS::BLAS PkgConfig::JANSSON m)
-# Neither flag changes a result. Without them, loops that hold a square root or a choice are not vectorised.
-target_compile_options(wick_parts PRIVATE -fno-math-errno -fno-trapping-math)
+
+# The CPU's kernels are built for each instruction set, and one is chosen when the device opens.
+function(wick_vectors name)
+    add_library(wick_${name} OBJECT cpu/vector/kernels.c)
+    set_target_properties(wick_${name} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+    target_include_directories(wick_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include .)
+    target_compile_definitions(wick_${name} PRIVATE VECTORS=${name})
+    # The two -fno flags change no result. Without them, a loop with a square root or a choice is not vectorised.
+    target_compile_options(wick_${name} PRIVATE -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN})
+    target_sources(wick_parts PRIVATE $<TARGET_OBJECTS:wick_${name}>)
+endfunction()
+
+wick_vectors(baseline)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    wick_vectors(avx2 -mavx2 -mfma)
+    wick_vectors(avx512 -mavx512f -mavx512vl -mfma -mprefer-vector-width=512)
+endif()
 
 include(cuda/cuda.cmake)
 

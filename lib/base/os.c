@@ -20,6 +20,10 @@ const char *os_variable(const char *name) {
     return value && *value ? value : NULL;
 }
 
+int os_process(void) {
+    return getpid();
+}
+
 bool os_is_terminal(FILE *stream) {
     return isatty(fileno(stream));
 }

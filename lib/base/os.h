@@ -9,6 +9,9 @@ double os_seconds(void);
 /* An environment variable, or NULL if it is unset or empty. */
 const char *os_variable(const char *name);
 
+/* This process's number, which a fork changes. */
+int os_process(void);
+
 bool os_is_terminal(FILE *stream);
 
 /* The machine's memory in bytes. */

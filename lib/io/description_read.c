@@ -17,7 +17,8 @@ static bool read_size(const json_t *json, int *size) {
 
 static bool read_pair(const json_t *json, int *pair) {
     if (!json_is_array(json)) return read_size(json, pair);
-    return json_array_size(json) == 2 && read_size(json_array_get(json, 0), pair) && read_size(json_array_get(json, 1), pair + 1);
+    return json_array_size(json) == 2 && read_size(json_array_get(json, 0), pair) &&
+           read_size(json_array_get(json, 1), pair + 1);
 }
 
 static bool read_shape(const json_t *json, wick_shape *shape) {
@@ -41,7 +42,8 @@ static wick_status read_option(const struct option *option, const json_t *json, 
         *(bool *)value = json_is_true(json);
         return json_is_boolean(json) ? WICK_OK : wrong(key, "true or false");
     case OPTION_CHOICE:
-        return json_is_string(json) ? find_choice(option->choices, key, json_string_value(json), value) : wrong(key, "a string");
+        return json_is_string(json) ? find_choice(option->choices, key, json_string_value(json), value)
+                                    : wrong(key, "a string");
     default:
         *(float *)value = wick_exactly((float)json_number_value(json));
         return json_is_number(json) ? WICK_OK : wrong(key, "a number");
@@ -102,7 +104,8 @@ static wick_status read_layer(wick_model *model, json_t *json) {
     const char *name, *type_name;
     const struct layer_type *type;
     if (read_string(json, "name", &name)) return fail_in("layer %d", model->layer_count + 1);
-    if (read_string(json, "type", &type_name) || find_layer_type(type_name, &type)) return fail_in("layer \"%s\"", name);
+    if (read_string(json, "type", &type_name) || find_layer_type(type_name, &type))
+        return fail_in("layer \"%s\"", name);
 
     void *opts = host_alloc(1, type->opts_bytes);
     if (!opts) return failure();
@@ -121,7 +124,8 @@ static wick_status read_output(wick_model *model, json_t *json) {
     wick_output_opts opts = {0};
     const char *name;
     if (read_string(json, "name", &name)) return fail_in("output %d", model->output_count + 1);
-    if (find_layer(model, name, &opts.node) || read_options(json, output_options, (const char *const[]){"name", NULL}, &opts))
+    if (find_layer(model, name, &opts.node) ||
+        read_options(json, output_options, (const char *const[]){"name", NULL}, &opts))
         return fail_in("the output \"%s\"", name);
     wick_output_with(model, &opts);
     return need_model(model);
@@ -151,7 +155,8 @@ static wick_status read_root(wick_model *model, json_t *root) {
     if (json_integer_value(version) != FORMAT_VERSION)
         return fail(WICK_BAD_FILE, "it is in version %lld of the format, and this wick reads version %d",
                     (long long)json_integer_value(version), FORMAT_VERSION);
-    TRY(read_options(root, &(struct option){0}, (const char *const[]){"wick", "layers", "outputs", "optimizer", NULL}, NULL));
+    TRY(read_options(root, &(struct option){0}, (const char *const[]){"wick", "layers", "outputs", "optimizer", NULL},
+                     NULL));
     TRY(read_list(model, root, "layers", read_layer));
     TRY(read_list(model, root, "outputs", read_output));
     if (optimizer && read_optimizer(optimizer, &opts)) return fail_in("the optimizer");

@@ -1,4 +1,5 @@
-/* Writing a description. Jansson's setters take NULL and then fail, so one check at the end of each object is enough. */
+/* Writing a description. Jansson's setters take NULL and then fail, so one check at the end of each object is enough.
+ */
 #include "io/description.h"
 
 #include <float.h>
@@ -57,7 +58,8 @@ wick_status write_description(const wick_model *model, char **text) {
     wick_optimizer kind = model->optimizer.optimizer;
     json_t *root = json_pack("{s:i, s:[], s:[]}", "wick", FORMAT_VERSION, "layers", "outputs");
     json_t *optimizer = json_pack("{s:s}", "type", optimizer_names[kind]);
-    int failed = json_object_set_new(root, "optimizer", with_options(optimizer, optimizer_options(kind), &model->optimizer));
+    int failed =
+        json_object_set_new(root, "optimizer", with_options(optimizer, optimizer_options(kind), &model->optimizer));
     for (int i = 0; i < model->layer_count; i++)
         failed |= json_array_append_new(json_object_get(root, "layers"), layer_json(model->layers[i]));
     for (int i = 0; i < model->output_count; i++) {

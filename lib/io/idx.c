@@ -49,7 +49,8 @@ static wick_status read_values(gzFile file, size_t file_bytes, wick_arrays *arra
         return fail(WICK_BAD_FILE, "it is truncated: its header promises %s, which is %zu bytes, and there are %zu",
                     shape_phrase(shape).text, wanted, got);
     TRY(read_bytes(file, &(char){0}, 1, &more)); /* Reaching the end also checks a gzip stream's CRC. */
-    return more ? fail(WICK_BAD_FILE, "it is longer than the %s that its header promises", shape_phrase(shape).text) : WICK_OK;
+    return more ? fail(WICK_BAD_FILE, "it is longer than the %s that its header promises", shape_phrase(shape).text)
+                : WICK_OK;
 }
 
 wick_arrays *wick_read_idx(const char *path) {
@@ -60,7 +61,8 @@ wick_arrays *wick_read_idx(const char *path) {
 
     gzFile file = gzopen(path, "rbe"); /* It passes a plain file through. */
     wick_arrays *arrays = arrays_new();
-    wick_status status = file && arrays ? read_values(file, bytes, arrays) : fail(WICK_NO_MEMORY, "the host is out of memory");
+    wick_status status =
+        file && arrays ? read_values(file, bytes, arrays) : fail(WICK_NO_MEMORY, "the host is out of memory");
     if (status) prefix_error("%s", path);
     if (file) gzclose(file);
     return arrays_unless(status, arrays);

@@ -17,7 +17,8 @@ wick_status parse_json(const char *text, size_t bytes, const char *what, json_t 
         return json_failure();
     }
     if (*json) return WICK_OK;
-    return fail(WICK_BAD_FILE, "%s is not valid JSON: %s, at line %d, column %d", what, error.text, error.line, error.column);
+    return fail(WICK_BAD_FILE, "%s is not valid JSON: %s, at line %d, column %d", what, error.text, error.line,
+                error.column);
 }
 
 wick_status print_json(const json_t *json, char **text) {

@@ -54,7 +54,8 @@ static wick_status add_moments(wick_model *model, wick_arrays *arrays) {
             const struct weight *weight = model->weight_list[i];
             char name[NAME_BYTES];
             name_moment(model, weight, moment, name);
-            TRY(add_weight_array(model, &model->moments, moment_offset(model, weight, moment), name, weight->shape, arrays));
+            TRY(add_weight_array(model, &model->moments, moment_offset(model, weight, moment), name, weight->shape,
+                                 arrays));
         }
     return WICK_OK;
 }
@@ -109,7 +110,8 @@ static wick_status load_metadata(wick_model *model, json_t *metadata) {
     const char *key;
     json_t *text;
     json_object_foreach(metadata, key, text) {
-        if (starts_with(key, user_prefix)) TRY(wick_set_text(model, key + strlen(user_prefix), json_string_value(text)));
+        if (starts_with(key, user_prefix))
+            TRY(wick_set_text(model, key + strlen(user_prefix), json_string_value(text)));
     }
     if (!json_object_get(metadata, "train/steps")) return WICK_OK;
     uint64_t steps = 0, epochs = 0;
@@ -138,12 +140,14 @@ static wick_status load_tensors(wick_model *model, const wick_arrays *arrays, bo
         for (int moment = 0; moment < saved_moments(model, weight); moment++) {
             char name[NAME_BYTES];
             name_moment(model, weight, moment, name);
-            TRY(load_tensor(model, arrays, used, name, weight, copy ? &model->moments : NULL, moment_offset(model, weight, moment)));
+            TRY(load_tensor(model, arrays, used, name, weight, copy ? &model->moments : NULL,
+                            moment_offset(model, weight, moment)));
         }
     }
     for (int i = 0; i < arrays->count; i++)
         if (!used[i] && !starts_with(arrays->items[i].name, train_prefix))
-            return fail(WICK_BAD_FILE, "it has the tensor \"%s\", which is no weight of its description", arrays->items[i].name);
+            return fail(WICK_BAD_FILE, "it has the tensor \"%s\", which is no weight of its description",
+                        arrays->items[i].name);
     return WICK_OK;
 }
 

@@ -16,7 +16,8 @@ static const struct stored_type {
     const char *name;
     wick_dtype type;
     size_t bytes;
-} stored_types[] = {{"F32", WICK_F32, 4}, {"I32", WICK_I32, 4}, {"U8", WICK_U8, 1}, {"F64", WICK_F32, 8}, {"I64", WICK_I32, 8}};
+} stored_types[] = {
+    {"F32", WICK_F32, 4}, {"I32", WICK_I32, 4}, {"U8", WICK_U8, 1}, {"F64", WICK_F32, 8}, {"I64", WICK_I32, 8}};
 
 struct entry {
     const char *name;
@@ -41,7 +42,8 @@ static wick_status read_header(FILE *file, size_t *bytes, json_t **header) {
                     bytes_phrase(MAX_HEADER_BYTES).text);
     *bytes -= sizeof length;
     if (length > *bytes)
-        return fail(WICK_BAD_FILE, "it is truncated: its header should have %zu bytes, and only %zu follow", (size_t)length, *bytes);
+        return fail(WICK_BAD_FILE, "it is truncated: its header should have %zu bytes, and only %zu follow",
+                    (size_t)length, *bytes);
     *bytes -= length;
 
     char *text = NEW(char, length);
@@ -55,7 +57,8 @@ static wick_status read_entry(json_t *json, struct entry *entry) {
     const char *dtype = NULL;
     json_t *shape = NULL, *size;
     size_t axis;
-    if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets", &entry->begin, &entry->end) ||
+    if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets", &entry->begin,
+                    &entry->end) ||
         !json_is_array(shape) || entry->begin < 0 || entry->end < entry->begin)
         return fail(WICK_BAD_FILE, "it needs a dtype, a shape and two data_offsets in order");
     for (int i = 0; i < COUNT_OF(stored_types); i++)
@@ -69,8 +72,10 @@ static wick_status read_entry(json_t *json, struct entry *entry) {
         entry->shape = with_last(entry->shape, (int)json_integer_value(size));
     }
     size_t bytes = (size_t)(entry->end - entry->begin);
-    if (bytes % entry->stored->bytes == 0 && bytes / entry->stored->bytes == wick_elements(entry->shape)) return WICK_OK;
-    return fail(WICK_BAD_FILE, "it has %zu bytes, which is not %s of %s", bytes, shape_phrase(entry->shape).text, dtype);
+    if (bytes % entry->stored->bytes == 0 && bytes / entry->stored->bytes == wick_elements(entry->shape))
+        return WICK_OK;
+    return fail(WICK_BAD_FILE, "it has %zu bytes, which is not %s of %s", bytes, shape_phrase(entry->shape).text,
+                dtype);
 }
 
 static int by_place(const void *left, const void *right) {
@@ -181,7 +186,8 @@ static void write_contents(FILE *file, const void *content) {
 }
 
 static wick_status add_entry(json_t *header, const wick_array *array, json_int_t *offset) {
-    if (!array->name || !is_utf8(array->name) || json_object_get(header, array->name) || strcmp(array->name, metadata_key) == 0)
+    if (!array->name || !is_utf8(array->name) || json_object_get(header, array->name) ||
+        strcmp(array->name, metadata_key) == 0)
         return fail(WICK_INVALID, "each array needs a name of its own, in UTF-8");
     if (check_array(array)) return fail_in("the array \"%s\"", array->name);
     json_int_t begin = *offset;

@@ -10,7 +10,8 @@ _Static_assert((int)SILU == (int)WICK_SILU, "scalar.h numbers the activations as
 void lower_activation(const struct lowering *l, tensor_id x, tensor_id bias, wick_activation_kind activation) {
     size_t size = wick_elements(l->out->shape);
     int width = last_size(l->out->shape);
-    if (bias) x = program_result(l->program, size, (struct op){OP_ACTIVATE, .in = {x, [IN_BIAS] = bias}, .width = width});
+    if (bias)
+        x = program_result(l->program, size, (struct op){OP_ACTIVATE, .in = {x, [IN_BIAS] = bias}, .width = width});
     l->out->logits = x;
     l->out->activation = activation;
     if (activation == WICK_SOFTMAX)

@@ -26,8 +26,10 @@ static wick_status shape(const struct wick_layer *layer, const wick_shape *in, w
         if (in->size[axis] == WICK_ANY) continue;
         int64_t size = output_size(opts, layer->type == &conv2d_transpose_layer, axis, in->size[axis]);
         if (size == 0)
-            return fail(WICK_INVALID, "its kernel spans %d x %d, more than its input, %s; use a smaller one, or "
-                        "`same` padding", dilated_taps(opts, 0), dilated_taps(opts, 1), shape_phrase(in[0]).text);
+            return fail(WICK_INVALID,
+                        "its kernel spans %d x %d, more than its input, %s; use a smaller one, or "
+                        "`same` padding",
+                        dilated_taps(opts, 0), dilated_taps(opts, 1), shape_phrase(in[0]).text);
         if (MAX(size, in->size[axis]) > INT_MAX / 2)
             return fail(WICK_INVALID, "its input, %s, gives it an axis longer than the limit of 2^30 - 1",
                         shape_phrase(in[0]).text);

@@ -27,7 +27,8 @@ static tensor_id move_steps(const struct lowering *l, tensor_id x, int width, en
     size_t count = kind == MAP_LAST ? 1 : (size_t)steps;
     tensor_id map = program_rows(l->program, count, kind == MAP_LAST ? 0 : x);
     tensor_id moved = program_rows(l->program, count * (size_t)width, map);
-    program_add(l->program, (struct op){OP_MAP_STEPS, .in = {l->in->mask}, .out = {map}, .map = {kind, steps, reversed}});
+    program_add(l->program,
+                (struct op){OP_MAP_STEPS, .in = {l->in->mask}, .out = {map}, .map = {kind, steps, reversed}});
     program_add(l->program, (struct op){OP_GATHER, .in = {x, map}, .out = {moved}, .width = width});
     return moved;
 }
@@ -39,8 +40,9 @@ static tensor_id lower_direction(const struct lowering *l, bool reversed) {
     bool packs = l->in->mask || reversed;
 
     tensor_id x = packs ? move_steps(l, l->in->tensor, features, MAP_PACK, reversed) : l->in->tensor;
-    tensor_id h = program_result(l->program, (size_t)steps * (size_t)opts->units,
-                                 (struct op){OP_LSTM, .in = {x, w[0], w[1], w[2]}, .lstm = {steps, features, opts->units}});
+    tensor_id h =
+        program_result(l->program, (size_t)steps * (size_t)opts->units,
+                       (struct op){OP_LSTM, .in = {x, w[0], w[1], w[2]}, .lstm = {steps, features, opts->units}});
     if (!opts->return_sequences) return move_steps(l, h, opts->units, MAP_LAST, reversed);
     return packs ? move_steps(l, h, opts->units, opts->bidirectional ? MAP_SPREAD : MAP_HOLD, reversed) : h;
 }

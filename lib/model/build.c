@@ -101,8 +101,10 @@ static wick_status check_input(const struct wick_layer *layer, wick_node input) 
     if (layer->type->takes == TAKES_IDS && input->dtype != WICK_I32)
         return fail(WICK_INVALID, "it needs ids, but %s gives floats; make the input i32", layer_phrase(input).text);
     if (layer->type->takes == TAKES_FLOATS && input->dtype != WICK_F32)
-        return fail(WICK_INVALID, "it needs floats, but %s gives ids; put an embedding between them, or make the "
-                    "input f32", layer_phrase(input).text);
+        return fail(WICK_INVALID,
+                    "it needs floats, but %s gives ids; put an embedding between them, or make the "
+                    "input f32",
+                    layer_phrase(input).text);
     return WICK_OK;
 }
 
@@ -185,8 +187,10 @@ static wick_status check_output(const wick_model *model, wick_output_opts *opts)
     if (model->output_count == WICK_MAX_PORTS)
         return fail(WICK_INVALID, "a model may have at most %d outputs", WICK_MAX_PORTS);
     if (opts->loss >= WICK_CATEGORICAL_CROSSENTROPY && last_size(node->shape) < 2)
-        return fail(WICK_INVALID, "%s needs a last axis of two or more classes, but the shape is %s; for one "
-                    "probability use binary_crossentropy", loss_names[opts->loss], shape_phrase(node->shape).text);
+        return fail(WICK_INVALID,
+                    "%s needs a last axis of two or more classes, but the shape is %s; for one "
+                    "probability use binary_crossentropy",
+                    loss_names[opts->loss], shape_phrase(node->shape).text);
     return WICK_OK;
 }
 

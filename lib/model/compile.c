@@ -47,7 +47,8 @@ static wick_status order_layers(wick_model *model) {
             model->layers[kept++] = layer;
             continue;
         }
-        device_log(model->device, WICK_LOG_NOTE, "wick: %s leads to no output, and is left out", layer_phrase(layer).text);
+        device_log(model->device, WICK_LOG_NOTE, "wick: %s leads to no output, and is left out",
+                   layer_phrase(layer).text);
         layer_free(layer);
     }
     model->layer_count = kept;
@@ -156,8 +157,10 @@ static wick_status settle_graph(wick_model *model) {
         model->outputs[i].mask = find_mask(model, mask);
         model->output_ports[i] = (wick_port){opts->node->name, WICK_F32, opts->node->shape, 0, opts->loss};
     }
-    model->info = (wick_model_info){.input_count = model->input_count, .output_count = model->output_count,
-                                    .inputs = model->input_ports, .outputs = model->output_ports};
+    model->info = (wick_model_info){.input_count = model->input_count,
+                                    .output_count = model->output_count,
+                                    .inputs = model->input_ports,
+                                    .outputs = model->output_ports};
     return lay_out_weights(model);
 }
 

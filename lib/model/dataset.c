@@ -100,11 +100,12 @@ static wick_status bind(struct dataset *set, const wick_model *model, int feed, 
     int rows = array->shape.size[0];
     if (!rows) return fail(WICK_INVALID, "the array has no rows");
     if (feed && rows != set->rows)
-        return fail(WICK_INVALID, "the array has %d rows, but the input \"%s\" has %d", rows, model->input_ports[0].name,
-                    set->rows);
+        return fail(WICK_INVALID, "the array has %d rows, but the input \"%s\" has %d", rows,
+                    model->input_ports[0].name, set->rows);
     size_t element = dtype_bytes(array->type), bytes = wick_elements(*row) * element;
     struct column *column = &set->columns[feed];
-    *column = (struct column){(char *)array->values, array->row_stride ? array->row_stride * element : bytes, bytes, false};
+    *column =
+        (struct column){(char *)array->values, array->row_stride ? array->row_stride * element : bytes, bytes, false};
     set->rows = rows;
     set->layout.types[feed] = (unsigned char)array->type;
     if (id_limit) return check_ids(column, array->type, rows, id_limit, feed < model->input_count ? "id" : "label");
@@ -147,7 +148,7 @@ static wick_status bind_targets(struct dataset *set, const wick_model *model, co
 /* A mask is a column of bytes, in which 255 loads as 1. */
 static wick_status make_mask(struct dataset *set, const wick_model *model, int mask) {
     int positions = (int)wick_elements(set->layout.shapes[__builtin_ctzll(model->masks[mask])]);
-    unsigned char *bytes = NEW(unsigned char, (size_t)set->rows * (size_t)positions);
+    unsigned char *bytes = NEW(unsigned char, (size_t)set->rows *(size_t)positions);
     set->columns[mask_feed(model, mask)] = (struct column){(char *)bytes, (size_t)positions, (size_t)positions, false};
     set->layout.types[mask_feed(model, mask)] = FEED_U8;
     set->live[mask] = NEW(int, set->rows);

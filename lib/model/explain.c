@@ -75,7 +75,8 @@ wick_status wick_explain_with(const wick_explain_opts *given) {
     TRY(copy_sized_opts(&opts, sizeof opts, given));
     TRY(need_compiled(opts.model));
     if (opts.batch_size < 0 || opts.length < 0)
-        return fail(WICK_INVALID, "`batch_size` is %d and `length` %d; both must be at least 1", opts.batch_size, opts.length);
+        return fail(WICK_INVALID, "`batch_size` is %d and `length` %d; both must be at least 1", opts.batch_size,
+                    opts.length);
 
     struct layout layout = {.shapes = NEW(wick_shape, opts.model->layer_count)};
     wick_status status = layout.shapes ? explain(&opts, &layout) : failure();

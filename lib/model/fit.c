@@ -35,7 +35,8 @@ static void shuffle(int *order, int rows, uint64_t seed, int epoch) {
 static void draw_bar(void *watcher, const struct progress *seen) {
     struct fit *fit = watcher;
     const struct pass *pass = &fit->train;
-    int done = (int)(seen->steps - fit->first_step), steps = (int)divide_up((size_t)pass->set.rows, (size_t)pass->batch);
+    int done = (int)(seen->steps - fit->first_step),
+        steps = (int)divide_up((size_t)pass->set.rows, (size_t)pass->batch);
     double now = os_seconds(), loss = 0;
     if (done <= 0 || now - fit->drawn < redraw_seconds) return;
     fit->drawn = now;
@@ -60,7 +61,8 @@ static void add_metrics(char *line, const wick_model *model, const char *prefix,
         const wick_port *port = &model->output_ports[i];
         const char *name = model->output_count > 1 ? port->name : "";
         if (*name && port->loss) add_figure(line, prefix, name, "loss", metrics->outputs[i].loss);
-        if (!isnan(metrics->outputs[i].accuracy)) add_figure(line, prefix, name, "accuracy", metrics->outputs[i].accuracy);
+        if (!isnan(metrics->outputs[i].accuracy))
+            add_figure(line, prefix, name, "accuracy", metrics->outputs[i].accuracy);
     }
 }
 
@@ -83,10 +85,11 @@ static wick_status run_epoch(struct fit *fit, bool *go_on) {
     if (fit->order) shuffle(fit->order, fit->train.set.rows, model->seed, epoch.epoch);
     TRY(pass_run(&fit->train, fit->order, &progress));
     if (progress.fault)
-        return fail(WICK_DIVERGED,
-                    "training diverged in epoch %d, at step %lld: the loss or a gradient is NaN or infinite. The weights "
-                    "are those before that step. Try a lower learning rate, `clip_norm`, or data nearer to 1 in size",
-                    epoch.epoch, progress.steps - fit->first_step + 1);
+        return fail(
+            WICK_DIVERGED,
+            "training diverged in epoch %d, at step %lld: the loss or a gradient is NaN or infinite. The weights "
+            "are those before that step. Try a lower learning rate, `clip_norm`, or data nearer to 1 in size",
+            epoch.epoch, progress.steps - fit->first_step + 1);
     model->info.epochs++;
     pass_metrics(&fit->train, progress.totals, &train);
     if (epoch.validation) {
@@ -104,7 +107,8 @@ static wick_status run_epochs(struct fit *fit) {
     const wick_fit_opts *opts = &fit->opts;
     bool repeats = opts->epochs > 1, go_on = true;
     TRY(pass_open(&fit->train, model, opts->data, MODE_TRAIN, opts->batch_size, repeats));
-    if (opts->validation && pass_open(&fit->validation, model, opts->validation, MODE_EVALUATE, opts->batch_size, repeats))
+    if (opts->validation &&
+        pass_open(&fit->validation, model, opts->validation, MODE_EVALUATE, opts->batch_size, repeats))
         return fail_in("the validation data");
     if (!opts->no_shuffle) {
         fit->order = NEW(int, fit->train.set.rows);

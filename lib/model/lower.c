@@ -69,7 +69,8 @@ static enum loss_kind loss_kind(wick_loss loss, wick_activation_kind activation)
 
 static void add_to_tally(struct program *program, tensor_id items, int output, int which) {
     struct tensor tally = {TENSOR_SUM, 1, .offset = (size_t)(output * TALLIES_PER_OUTPUT + which)};
-    if (items) program_add(program, (struct op){OP_SUM, .in = {items}, .out = {program_tensor(program, tally)}, .width = 1});
+    if (items)
+        program_add(program, (struct op){OP_SUM, .in = {items}, .out = {program_tensor(program, tally)}, .width = 1});
 }
 
 static void lower_loss(const struct lowerer *l, int output) {

@@ -34,7 +34,7 @@ struct wick_model {
 
     /* Building. */
     struct kept_error error; /* the first, which every later call reports */
-    wick_node *layers; /* each after its inputs */
+    wick_node *layers;       /* each after its inputs */
     int layer_count;
     bool keeps_order; /* the layers come from a file, whose order does not depend on a compiler */
     struct output outputs[WICK_MAX_PORTS];

@@ -190,7 +190,8 @@ void pass_metrics(const struct pass *pass, const double *totals, wick_metrics *m
         const wick_output_opts *opts = &model->outputs[i].opts;
         double items = dataset_items(&pass->set, model, i, NULL, 0, pass->set.rows);
         metrics->outputs[i].loss = totals[TALLY_LOSS] / pass->set.rows;
-        metrics->outputs[i].accuracy = opts->loss >= WICK_BINARY_CROSSENTROPY ? totals[TALLY_HITS] / MAX(items, 1) : NAN;
+        metrics->outputs[i].accuracy =
+            opts->loss >= WICK_BINARY_CROSSENTROPY ? totals[TALLY_HITS] / MAX(items, 1) : NAN;
         metrics->loss += opts->weight * metrics->outputs[i].loss;
     }
 }

@@ -37,7 +37,8 @@ wick_status wick_summary(const wick_model *model, FILE *to) {
     for (int column = 0; column < COLUMNS; column++) widths[column] = (int)strlen(heading.cells[column]);
     for (int i = 0; i < model->layer_count; i++) {
         fill_row(model->layers[i], &row);
-        for (int column = 0; column < COLUMNS; column++) widths[column] = MAX(widths[column], (int)strlen(row.cells[column]));
+        for (int column = 0; column < COLUMNS; column++)
+            widths[column] = MAX(widths[column], (int)strlen(row.cells[column]));
     }
     print_row(to, &heading, widths);
     for (int i = 0; i < model->layer_count; i++) {
@@ -46,7 +47,8 @@ wick_status wick_summary(const wick_model *model, FILE *to) {
     }
 
     const wick_model_info *info = &model->info;
-    fprintf(to, "%s parameters (%s)", count_phrase(info->parameters).text, bytes_phrase(info->parameters * sizeof(float)).text);
+    fprintf(to, "%s parameters (%s)", count_phrase(info->parameters).text,
+            bytes_phrase(info->parameters * sizeof(float)).text);
     if (info->trainable_parameters < info->parameters)
         fprintf(to, ", of which %s are trainable", count_phrase(info->trainable_parameters).text);
     fputc('\n', to);

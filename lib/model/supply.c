@@ -75,7 +75,8 @@ static wick_status send_resident(struct pass *pass, struct feed *feeds) {
     char *at = pass->data.at;
     for (const struct column *column = pass->set.columns; column < columns_end(pass); column++) {
         size_t bytes = span_bytes(pass, column);
-        if (bytes && !pass->is_uploaded) TRY(pass->model->device->backend->write(pass->model->queue, at, column->at, bytes));
+        if (bytes && !pass->is_uploaded)
+            TRY(pass->model->device->backend->write(pass->model->queue, at, column->at, bytes));
         *feeds++ = (struct feed){at, column->stride};
         at += aligned(bytes);
     }
@@ -127,7 +128,8 @@ wick_status supply_send(struct pass *pass, struct slice slice, struct job *job, 
 wick_status supply_fetch(struct pass *pass, struct slice slice, const struct feed *feeds) {
     for (const struct column *column = pass->set.columns; column < columns_end(pass); column++, feeds++)
         if (column->is_result && pass->supply != SUPPLY_IN_PLACE)
-            TRY(pass->model->device->backend->read(pass->model->queue, column->at + (size_t)slice.first * column->stride,
-                                                   feeds->at, (size_t)slice.steps * (size_t)slice.rows * column->bytes));
+            TRY(pass->model->device->backend->read(pass->model->queue,
+                                                   column->at + (size_t)slice.first * column->stride, feeds->at,
+                                                   (size_t)slice.steps * (size_t)slice.rows * column->bytes));
     return WICK_OK;
 }

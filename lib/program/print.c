@@ -3,8 +3,8 @@
 #include <string.h>
 
 static void list_tensors(const struct program *program, const tensor_id *ids, int count, char *list, size_t bytes) {
-    static const char letters[] = {[TENSOR_ROWS] = 't', [TENSOR_SCRATCH] = 's', [TENSOR_WEIGHT] = 'w',
-                                   [TENSOR_SUM] = 'g',  [TENSOR_ON_CHIP] = 'c'};
+    static const char letters[] = {
+        [TENSOR_ROWS] = 't', [TENSOR_SCRATCH] = 's', [TENSOR_WEIGHT] = 'w', [TENSOR_SUM] = 'g', [TENSOR_ON_CHIP] = 'c'};
     for (int i = 0; i < count; i++) {
         char name[16];
         snprintf(name, sizeof name, "%c%d", letters[program->tensors[ids[i]].kind], ids[i]);
@@ -38,7 +38,8 @@ static bool is_alive(const struct tensor *tensor, int stage) {
 
 /* Whether the op's result takes the place of an input, so that the two count once. */
 static bool is_in_place(const struct program *program, const struct op *op) {
-    const struct tensor *input = &program->tensors[op_overwritable(program, op)], *result = &program->tensors[op->out[0]];
+    const struct tensor *input = &program->tensors[op_overwritable(program, op)],
+                        *result = &program->tensors[op->out[0]];
     return input->kind == TENSOR_ROWS && result->kind == TENSOR_ROWS && input->offset == result->offset;
 }
 
@@ -66,7 +67,8 @@ static void print_as_text(const char *text, FILE *to) {
 
 enum { WIDTH = 900, HEIGHT = 480, LEFT = 80, TOP = 40, BOTTOM = 40, LABEL_HEIGHT = 12, LETTER_WIDTH = 7 };
 
-static void draw_tensor(const struct program *program, const struct op *op, tensor_id id, int stages, size_t top, FILE *to) {
+static void draw_tensor(const struct program *program, const struct op *op, tensor_id id, int stages, size_t top,
+                        FILE *to) {
     const struct tensor *tensor = &program->tensors[id];
     size_t bytes = planned_bytes(program, id);
     int x = LEFT + tensor->first_stage * WIDTH / stages, width = LEFT + (tensor->last_stage + 1) * WIDTH / stages - x;
@@ -95,8 +97,8 @@ void program_draw(const struct program *program, FILE *to) {
             "<rect width='100%%' height='100%%' fill='white'/>\n"
             "<text x='%d' y='24' font-size='14'>The arena for %d row%s: activations in blue, scratch in orange</text>\n"
             "<rect x='%d' y='%d' width='%d' height='%d' fill='none' stroke='#999'/>\n",
-            LEFT + WIDTH + 20, TOP + HEIGHT + BOTTOM, LEFT, program->arena_rows, program->arena_rows == 1 ? "" : "s", LEFT,
-            TOP, WIDTH, HEIGHT);
+            LEFT + WIDTH + 20, TOP + HEIGHT + BOTTOM, LEFT, program->arena_rows, program->arena_rows == 1 ? "" : "s",
+            LEFT, TOP, WIDTH, HEIGHT);
     for (int quarter = 0; quarter <= 4; quarter++)
         fprintf(to, "<text x='%d' y='%d' text-anchor='end'>%s</text>\n", LEFT - 6, TOP + HEIGHT * quarter / 4 + 4,
                 bytes_phrase(top * (size_t)quarter / 4).text);

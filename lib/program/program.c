@@ -24,8 +24,8 @@ void program_free(struct program *program) {
 
 static wick_status check_row_size(const char *layer, size_t size) {
     if (size <= INT_MAX) return WICK_OK;
-    return fail(WICK_INVALID, "layer \"%s\" needs a tensor of %s elements for one row, and the limit is 2^31 - 1", layer,
-                count_phrase(size).text);
+    return fail(WICK_INVALID, "layer \"%s\" needs a tensor of %s elements for one row, and the limit is 2^31 - 1",
+                layer, count_phrase(size).text);
 }
 
 tensor_id program_tensor(struct program *program, struct tensor tensor) {

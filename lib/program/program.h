@@ -129,7 +129,7 @@ struct program {
     const char *layer; /* given to new ops */
     size_t arena_bytes;
     int arena_rows, arena_copies; /* the rows that the planner was given; a back end may keep several such arenas */
-    void *plan; /* the back end's */
+    void *plan;                   /* the back end's */
 };
 
 /* An empty program with the head fields of `head`, or NULL. */

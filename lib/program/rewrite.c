@@ -31,7 +31,8 @@ static void expand_forward(struct program *program, const struct op *op, tensor_
     struct op project = {OP_CONV_FORWARD, .in = {op->in[LSTM_X], op->in[LSTM_KERNEL]},
                          .conv = product_conv(steps, op->lstm.features, width)};
     tensor_id z = program_result(program, size, project);
-    z = program_result(program, size, (struct op){OP_ACTIVATE, .in = {z, [IN_BIAS] = op->in[LSTM_BIAS]}, .width = width});
+    z = program_result(program, size,
+                       (struct op){OP_ACTIVATE, .in = {z, [IN_BIAS] = op->in[LSTM_BIAS]}, .width = width});
     if (memo) {
         program->tensors[memo] = program->tensors[z]; /* It becomes the gates. */
         cells_of[memo] = program_rows(program, size / 4, h);

@@ -1,0 +1,96 @@
+/* Convolutions as matrix products on CBLAS. The patch of x under each pixel of y is copied out as one row of a matrix
+ * ("im2col"), a block of pixels at a time. A dense layer's x is that matrix already. */
+#include "cpu/cpu.h"
+
+#include <cblas.h>
+#include <string.h>
+
+enum { BLOCK_FLOATS = 1 << 19, MOST_BLOCK_PIXELS = 512 };
+
+/* Only OpenBLAS has it. */
+int openblas_get_parallel(void) __attribute__((weak)); // NOLINT(readability-redundant-declaration)
+
+/* OpenBLAS's pthread build starts threads of its own beside wick's, and its one setting for that is process-wide. */
+bool blas_suits_threads(void) {
+    enum { USES_OPENMP = 2 };
+    return openblas_get_parallel && openblas_get_parallel() == USES_OPENMP;
+}
+
+static int patch_size(struct conv conv) {
+    return conv_w_size(conv) / conv.filters;
+}
+
+static int block_pixels(struct conv conv) {
+    return MAX(MIN(BLOCK_FLOATS / patch_size(conv), MOST_BLOCK_PIXELS), 1);
+}
+
+size_t blas_workspace(const struct op *op) {
+    return conv_is_product(op->conv) ? 0 : (size_t)block_pixels(op->conv) * (size_t)patch_size(op->conv);
+}
+
+/* Copies the patches under `count` pixels of y out of x or, `backward`, adds them into it. */
+static void move_patches(struct conv conv, float *x, int first, int count, float *patches, bool backward) {
+    size_t bytes = (size_t)conv.channels * sizeof(float);
+    for (int pixel = first; pixel < first + count; pixel++) {
+        int q = pixel % conv.across.out, p = pixel / conv.across.out % conv.down.out;
+        float *image = x + pixel / conv.across.out / conv.down.out * conv_x_size(conv);
+        for (int tap = 0; tap < conv.down.taps * conv.across.taps; tap++, patches += conv.channels) {
+            int i = tap_source(conv.down, p, tap / conv.across.taps),
+                j = tap_source(conv.across, q, tap % conv.across.taps);
+            float *cell = i < 0 || j < 0 ? NULL : image + (i * conv.across.in + j) * conv.channels;
+            if (backward)
+                for (int k = 0; cell && k < conv.channels; k++) cell[k] += patches[k];
+            else if (cell)
+                memcpy(patches, cell, bytes);
+            else
+                memset(patches, 0, bytes);
+        }
+    }
+}
+
+static void run_block(const struct call *call, int first, int count) {
+    struct conv conv = call->op->conv;
+    enum op_kind kind = call->op->kind;
+    int patch = patch_size(conv), filters = conv.filters;
+    bool copies = !conv_is_product(conv);
+    float *x = kind == OP_CONV_DATA ? call->out[0] : call->in[0],
+          *patches = copies ? call->workspace : x + first * patch;
+    if (copies && kind != OP_CONV_DATA) move_patches(conv, x, first, count, patches, false);
+
+    if (kind == OP_CONV_FORWARD) {
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, filters, patch, 1, patches, patch, call->in[1],
+                    filters, 0, (float *)call->out[0] + first * filters, filters);
+    } else if (kind == OP_CONV_DATA) {
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, count, patch, filters, 1,
+                    (float *)call->in[0] + first * filters, filters, call->in[1], filters, 0, patches, patch);
+        if (copies) move_patches(conv, x, first, count, patches, true);
+    } else {
+        struct range mine = my_share(call, (size_t)patch, 1);
+        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)(mine.end - mine.begin), filters, count, 1,
+                    patches + mine.begin, patch, (float *)call->in[1] + first * filters, filters, 1,
+                    (float *)call->out[0] + mine.begin * (size_t)filters, filters);
+    }
+}
+
+/* Members divide the pixels, but whole rows where patches overlap as they are added, and for the filter its elements.
+ */
+void blas_conv(const struct call *call) {
+    struct conv conv = call->op->conv;
+    size_t row_pixels = (size_t)conv.down.out * (size_t)conv.across.out, pixels = (size_t)call->rows * row_pixels;
+    bool adds = call->op->kind == OP_CONV_DATA && !conv_is_product(conv);
+    struct range mine =
+        call->op->kind == OP_CONV_FILTER ? (struct range){0, pixels} : my_share(call, pixels, adds ? row_pixels : 1);
+    size_t block = conv_is_product(conv) ? pixels : (size_t)block_pixels(conv), x_size = (size_t)conv_x_size(conv);
+    if (adds)
+        memset((float *)call->out[0] + mine.begin / row_pixels * x_size, 0,
+               (mine.end - mine.begin) / row_pixels * x_size * sizeof(float));
+    for (size_t first = mine.begin; first < mine.end; first += block)
+        run_block(call, (int)first, (int)MIN(block, mine.end - first));
+}
+
+void blas_product(const struct call *call, const float *in, int pitch, float *out) {
+    int units = call->op->lstm.units, gates = 4 * units;
+    bool forward = call->op->kind == OP_RECUR;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, forward ? CblasNoTrans : CblasTrans, call->rows, forward ? gates : units,
+                forward ? units : gates, 1, in, pitch, call->in[1], gates, 0, out, forward ? gates : units);
+}

@@ -1,0 +1,107 @@
+/* The CPU back end's own types.
+ *
+ * Threads form teams. Each team takes its share of a step's rows through all the ops, a few rows at a time so that they
+ * stay in cache, and has its own arena and its own sums. Usually every thread is a team, and nothing waits until the
+ * sums are combined. Where that would leave threads idle or copy large weights, all are one team and share each op. */
+#pragma once
+
+#include "cpu/tiling.h"
+#include "device/device.h"
+
+enum { MOST_THREADS = 1024 };
+
+/* One op on some rows, as one member of a team sees it. */
+struct call {
+    const struct program *program;
+    const struct job *job;
+    const struct op *op;
+    void *in[OP_INPUTS], *out[OP_OUTPUTS];
+    int rows;
+    int place; /* of the first row, in the job's order */
+    const struct loss_scale *scales;
+    int member, members;
+    float *workspace; /* the op's packed weights, or else this thread's own */
+};
+
+typedef void kernel(const struct call *call);
+
+/* `out` [rows, columns] = `in`, whose rows are `pitch` apart, times a recurrence's matrix or, going back, its
+ * transpose. */
+typedef void step_product(const struct call *call, const float *in, int pitch, float *out);
+
+struct op_plan {
+    kernel *run;
+    bool shares_itself; /* all members get all rows, and the kernel divides the work; otherwise the rows are divided */
+    step_product *product;
+    struct tiling *tiling;
+    bool packs;          /* its workspace holds its weights, repacked after each change */
+    size_t workspace_at; /* in floats, from the start of the job's arena */
+};
+
+/* The kernels that are built once for each instruction set. */
+struct vector_kernels {
+    const char *name;
+    struct vector_shape shape;
+    kernel *ops[OP_LOSS + 1];
+    step_product *product;
+    kernel *pack;
+
+    /* Moves `part`'s elements into `sums`. */
+    void (*combine)(float *sums, float *part, size_t count);
+    /* The sum of the squares, which is not finite unless every element is sound. */
+    double (*squares)(const float *sums, size_t count);
+    /* Updates that range of the weights, and zeroes its gradients. */
+    void (*apply)(const struct job *job, size_t trainable, float rate, float clip, size_t begin, size_t end);
+};
+
+extern const struct vector_kernels baseline_kernels, avx2_kernels, avx512_kernels;
+
+struct processor {
+    const struct vector_kernels *kernels;
+    int threads;
+};
+
+/* The job's arena holds each team's arena, then each team's sums but the first's, then the ops' workspaces. */
+struct program_plan {
+    const struct vector_kernels *kernels;
+    int threads, teams;
+    size_t arena_floats, sums_floats;
+    size_t thread_floats; /* the ops that do not pack share one workspace, with this much for each thread */
+    struct op_plan ops[];
+};
+
+struct range {
+    size_t begin, end;
+};
+
+/* Share `index` of `shares` equal ones, in multiples of `unit`. */
+static inline struct range share_of(size_t count, size_t unit, int index, int shares) {
+    size_t units = divide_up(count, unit);
+    size_t begin = units * (size_t)index / (size_t)shares, end = units * ((size_t)index + 1) / (size_t)shares;
+    return (struct range){MIN(begin * unit, count), MIN(end * unit, count)};
+}
+
+static inline struct range my_share(const struct call *call, size_t count, size_t unit) {
+    return share_of(count, unit, call->member, call->members);
+}
+
+static inline const struct op_plan *plan_of(const struct call *call) {
+    return call->op->plan;
+}
+
+/* Waits for the other members of the team. */
+void team_barrier(const struct call *call);
+
+wick_status cpu_prepare(struct queue *queue, struct program *program);
+void cpu_release(struct queue *queue, struct program *program);
+wick_status cpu_run(struct queue *queue, struct program *program, const struct job *job, struct progress *seen);
+
+/* plain.c */
+kernel plain_conv;
+step_product plain_product;
+
+/* blas.c */
+kernel blas_conv;
+step_product blas_product;
+size_t blas_workspace(const struct op *op); /* floats, for each thread */
+bool blas_suits_threads(void);

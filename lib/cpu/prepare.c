@@ -1,0 +1,160 @@
+/* Choosing each op's kernel, how the threads divide the work, and how many rows go through the ops together. */
+#include "cpu/cpu.h"
+
+#include <limits.h>
+
+enum {
+    LINE_FLOATS = 16,           /* a cache line */
+    CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
+    THREAD_WORK = 1 << 17,      /* multiplications that are worth waking a thread for */
+    COMBINE_COST = 32,          /* multiplications that take as long as combining one sum */
+    MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
+    RECURRENCE_ROWS = 6,        /* a tile's: with fewer, each step waits on loading the weights */
+};
+
+enum method { TILED, BLAS, PLAIN };
+
+static bool is_recurrence(const struct op *op) {
+    return op->kind == OP_RECUR || op->kind == OP_RECUR_BACKWARD;
+}
+
+/* A recurrence's is that of one step. */
+static struct conv geometry(const struct op *op) {
+    return is_recurrence(op) ? product_conv(1, op->lstm.units, 4 * op->lstm.units) : op->conv;
+}
+
+static bool is_wide(struct conv conv) {
+    return conv.channels >= 256 && conv.filters >= 256;
+}
+
+static enum method choose_method(const struct program *program, const struct op *op, wick_kernels kernels) {
+    struct conv conv = geometry(op);
+    size_t bordered = bordered_floats(conv), own = (size_t)conv_x_size(conv) + (size_t)conv_y_size(conv);
+    if (kernels == WICK_KERNELS_PLAIN) return PLAIN;
+    if (kernels == WICK_KERNELS_VENDOR) return BLAS;
+    /* Taps that reach far beyond a small image would make its border enormous. */
+    if (!conv_is_product(conv) && (bordered > (size_t)INT_MAX / 2 / (size_t)program->rows || bordered > 4096 * own))
+        return BLAS;
+    return is_wide(conv) && !is_recurrence(op) && blas_suits_threads() ? BLAS : TILED;
+}
+
+static bool can_finish(const struct program *program, const struct op *op, const void *kernels) {
+    return choose_method(program, op, *(const wick_kernels *)kernels) == TILED;
+}
+
+/* What one row costs. */
+struct costs {
+    double multiplications;
+    size_t weight_floats; /* read or written, however few the rows */
+    bool recurs;
+};
+
+static struct costs count_costs(const struct program *program) {
+    struct costs costs = {0};
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        costs.multiplications += (double)size_of(program, op->in[0]) * (op->kind != OP_GATHER);
+        if (!is_conv(op) && !is_recurrence(op)) continue;
+        struct conv conv = geometry(op);
+        int uses = is_conv(op) ? conv.down.out * conv.across.out : op->lstm.steps;
+        costs.multiplications += (double)conv_w_size(conv) * uses;
+        costs.weight_floats += (size_t)conv_w_size(conv);
+        costs.recurs |= is_recurrence(op);
+    }
+    return costs;
+}
+
+static void form_teams(const struct program *program, struct costs costs, int most_threads, struct program_plan *plan) {
+    double work = costs.multiplications * program->rows, copied = (double)program->trainable;
+    plan->threads = (int)MAX(MIN(work / THREAD_WORK, most_threads), 1);
+    copied *= plan->threads;
+    bool apart = program->rows >= plan->threads && copied * COMBINE_COST <= work && copied <= MOST_COPIED_SUMS;
+    plan->teams = apart && !program->frugal ? plan->threads : 1;
+}
+
+/* Few enough to stay in cache; but if the weights do not fit there anyway, enough to be worth fetching them for. */
+static int choose_rows(const struct program *program, struct costs costs, const struct program_plan *plan,
+                       size_t row_bytes) {
+    size_t members = (size_t)(plan->threads / plan->teams),
+           share = divide_up((size_t)program->rows, (size_t)plan->teams);
+    size_t rows = MAX(CACHE_BYTES, costs.weight_floats * sizeof(float)) / MAX(row_bytes, 1);
+    rows = MAX(rows, costs.recurs ? RECURRENCE_ROWS : 1) * members;
+    return (int)divide_up(share, divide_up(share, rows));
+}
+
+static wick_status choose_kernel(struct program *program, struct op *op, wick_kernels kernels, int rows) {
+    static const char *const names[] = {[TILED] = "register tiles", [BLAS] = "CBLAS", [PLAIN] = "plain"};
+    const struct program_plan *whole = program->plan;
+    struct op_plan *plan = op->plan;
+    plan->run = whole->kernels->ops[op->kind];
+    plan->shares_itself = is_conv(op) || program->tensors[op->out[0]].kind == TENSOR_SUM;
+    op->kernel = "loop";
+    if (!is_conv(op) && !is_recurrence(op)) return WICK_OK;
+
+    enum method method = choose_method(program, op, kernels);
+    op->kernel = names[method];
+    plan->product = method == TILED ? whole->kernels->product : method == BLAS ? blas_product : plain_product;
+    if (is_conv(op) && method != TILED) plan->run = method == BLAS ? blas_conv : plain_conv;
+    if (method == TILED) {
+        enum op_kind direction = is_conv(op) ? op->kind : op->kind == OP_RECUR ? OP_CONV_FORWARD : OP_CONV_DATA;
+        plan->tiling = tiling_new(direction, geometry(op), whole->kernels->shape, rows, is_conv(op));
+        if (!plan->tiling) return failure();
+        plan->packs = direction != OP_CONV_FILTER;
+        if (plan->tiling->dots) op->kernel = "dot products";
+    }
+    size_t scratch = is_recurrence(op) ? 5 * (size_t)op->lstm.units : plan->tiling ? plan->tiling->copy_floats : 0;
+    program->layer = op->layer;
+    if (scratch) op->out[OUT_SCRATCH] = program_rows(program, scratch, 0);
+    return program->status;
+}
+
+static void place_workspaces(struct program *program) {
+    struct program_plan *plan = program->plan;
+    plan->arena_floats = program->arena_bytes / sizeof(float);
+    plan->sums_floats = program->mode == MODE_PREDICT ? 0 : TALLY_COUNT + program->trainable;
+    size_t teams = (size_t)plan->teams, floats = teams * plan->arena_floats + (teams - 1) * plan->sums_floats,
+           most_blas = 0;
+    for (int i = 0; i < program->op_count; i++) {
+        if (!plan->ops[i].packs) continue;
+        plan->ops[i].workspace_at = floats;
+        floats += round_up(plan->ops[i].tiling->packed_floats, LINE_FLOATS);
+    }
+    for (int i = 0; i < program->op_count; i++) {
+        if (plan->ops[i].run != blas_conv) continue;
+        plan->ops[i].workspace_at = floats;
+        most_blas = MAX(most_blas, blas_workspace(&program->ops[i]));
+    }
+    plan->thread_floats = round_up(most_blas, LINE_FLOATS);
+    program->arena_bytes = (floats + (size_t)plan->threads * plan->thread_floats) * sizeof(float);
+    program->arena_copies = plan->teams;
+}
+
+wick_status cpu_prepare(struct queue *queue, struct program *program) {
+    const struct processor *processor = queue->device->state;
+    wick_kernels kernels = queue->device->settings.kernels;
+    size_t line_bytes = LINE_FLOATS * sizeof(float);
+    TRY(program_expand_lstms(program, NULL, NULL));
+    TRY(program_fuse(program, can_finish, &kernels));
+    TRY(program_plan(program, 1, line_bytes)); /* to learn the size of a row */
+
+    struct program_plan *plan = host_alloc(1, sizeof *plan + (size_t)program->op_count * sizeof(struct op_plan));
+    if (!plan) return failure();
+    struct costs costs = count_costs(program);
+    program->plan = plan;
+    plan->kernels = processor->kernels;
+    form_teams(program, costs, processor->threads, plan);
+    int rows = choose_rows(program, costs, plan, program->arena_bytes);
+    for (int i = 0; i < program->op_count; i++) {
+        program->ops[i].plan = &plan->ops[i];
+        TRY(choose_kernel(program, &program->ops[i], kernels, rows));
+    }
+    TRY(program_plan(program, rows, line_bytes));
+    place_workspaces(program);
+    return WICK_OK;
+}
+
+void cpu_release(struct queue *queue, struct program *program) {
+    struct program_plan *plan = program->plan;
+    (void)queue;
+    for (int i = 0; plan && i < program->op_count; i++) tiling_free(plan->ops[i].tiling);
+    free(plan);
+}

@@ -1,0 +1,204 @@
+/* Running a job's steps on the threads. */
+#include "base/os.h"
+#include "cpu/cpu.h"
+
+#include <omp.h>
+#include <string.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+enum { LINE_FLOATS = 16 };
+
+/* What the threads share. */
+struct crew {
+    const struct program *program;
+    const struct program_plan *plan;
+    const struct job *job;
+    double squares[MOST_THREADS]; /* of each share of the gradients */
+    bool tallies_are_sound;
+};
+
+/* OpenMP may give fewer threads than the plan has. They then take several teams or shares each, for the same bits. */
+struct worker {
+    struct crew *crew;
+    int index, count;
+};
+
+static void barrier(int threads) {
+    if (threads == 1) return;
+#pragma omp barrier
+}
+
+void team_barrier(const struct call *call) {
+    barrier(call->members);
+}
+
+static float *team_sums(const struct crew *crew, int team) {
+    const struct program_plan *plan = crew->plan;
+    if (!team) return crew->job->sums;
+    return (float *)crew->job->arena + (size_t)plan->teams * plan->arena_floats +
+           (size_t)(team - 1) * plan->sums_floats;
+}
+
+static void *locate(const struct crew *crew, int team, tensor_id id, size_t first_row) {
+    const struct tensor *tensor = &crew->program->tensors[id];
+    if (!id) return NULL;
+    if (tensor->kind == TENSOR_WEIGHT) return crew->job->weights + tensor->offset;
+    if (tensor->kind == TENSOR_SUM) return team_sums(crew, team) + tensor->offset;
+    return (float *)crew->job->arena + (size_t)team * crew->plan->arena_floats + tensor->offset +
+           first_row * tensor->size;
+}
+
+static float *workspace(const struct worker *worker, const struct op_plan *plan) {
+    size_t own = plan->packs ? 0 : (size_t)worker->index * worker->crew->plan->thread_floats;
+    return (float *)worker->crew->job->arena + plan->workspace_at + own;
+}
+
+static void pack_weights(const struct worker *worker) {
+    const struct program *program = worker->crew->program;
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        const struct op_plan *plan = op->plan;
+        if (!plan->packs) continue;
+        struct call call = {program, .op = op, .member = worker->index, .members = worker->count,
+                            .workspace = workspace(worker, plan)};
+        call.in[1] = locate(worker->crew, 0, op->in[1], 0);
+        worker->crew->plan->kernels->pack(&call);
+    }
+    barrier(worker->count);
+}
+
+/* Takes some rows through every op. */
+static void run_ops(const struct worker *worker, int team, int step, size_t first_row, int rows) {
+    const struct crew *crew = worker->crew;
+    const struct program *program = crew->program;
+    bool together = crew->plan->teams == 1;
+    struct call call = {program, crew->job, .member = together ? worker->index : 0,
+                        .members = together ? worker->count : 1};
+    if (crew->job->scales) call.scales = crew->job->scales + step * program->output_count;
+
+    for (call.op = program->ops; call.op < program->ops + program->op_count; call.op++) {
+        const struct op_plan *plan = plan_of(&call);
+        struct range mine = plan->shares_itself ? (struct range){0, (size_t)rows} : my_share(&call, (size_t)rows, 1);
+        call.rows = (int)(mine.end - mine.begin);
+        call.place = crew->job->first + step * program->rows + (int)(first_row + mine.begin);
+        call.workspace = workspace(worker, plan);
+        for (int i = 0; i < OP_INPUTS; i++) call.in[i] = locate(crew, team, call.op->in[i], mine.begin);
+        for (int i = 0; i < OP_OUTPUTS; i++) call.out[i] = locate(crew, team, call.op->out[i], mine.begin);
+        if (call.rows) plan->run(&call);
+        team_barrier(&call);
+    }
+}
+
+static void accumulate(const struct worker *worker, int step) {
+    const struct program *program = worker->crew->program;
+    int teams = worker->crew->plan->teams;
+    for (int team = teams == 1 ? 0 : worker->index; team < teams; team += worker->count) {
+        struct range rows = share_of((size_t)program->rows, 1, team, teams);
+        if (!step && team) memset(team_sums(worker->crew, team), 0, worker->crew->plan->sums_floats * sizeof(float));
+        int turns = (int)divide_up(rows.end - rows.begin, (size_t)program->arena_rows);
+        for (int turn = 0; turn < turns; turn++) {
+            struct range some = share_of(rows.end - rows.begin, 1, turn, turns);
+            run_ops(worker, team, step, rows.begin + some.begin, (int)(some.end - some.begin));
+        }
+    }
+}
+
+static double combine_range(const struct crew *crew, size_t begin, size_t end) {
+    enum { BLOCK = 2048 }; /* so that the squares are taken while the sums are still in cache */
+    const struct vector_kernels *kernels = crew->plan->kernels;
+    double squares = 0;
+    for (size_t at = begin; at < end; at += BLOCK) {
+        size_t count = MIN(BLOCK, end - at);
+        for (int team = 1; team < crew->plan->teams; team++)
+            kernels->combine(crew->job->sums + at, team_sums(crew, team) + at, count);
+        squares += kernels->squares(crew->job->sums + at, count);
+    }
+    return squares;
+}
+
+static void combine(const struct worker *worker) {
+    struct crew *crew = worker->crew;
+    barrier(worker->count);
+    if (!worker->index) crew->tallies_are_sound = isfinite(combine_range(crew, 0, TALLY_COUNT));
+    for (int share = worker->index; share < crew->plan->threads; share += worker->count) {
+        struct range range = share_of(crew->program->trainable, LINE_FLOATS, share, crew->plan->threads);
+        crew->squares[share] = combine_range(crew, TALLY_COUNT + range.begin, TALLY_COUNT + range.end);
+    }
+    barrier(worker->count);
+}
+
+/* Update number `number`. Every thread comes to the same verdict, and returns false at a fault. */
+static bool apply(const struct worker *worker, long long number) {
+    const struct crew *crew = worker->crew;
+    const struct job *job = crew->job;
+    bool trains = crew->program->mode == MODE_TRAIN;
+    double squares = 0;
+    for (int share = 0; share < crew->plan->threads; share++) squares += crew->squares[share];
+    bool is_fault = trains && !(crew->tallies_are_sound && isfinite(squares));
+
+    if (!worker->index) {
+        job->progress->fault = is_fault;
+        job->progress->steps += trains && !is_fault;
+        for (int i = 0; i < TALLY_COUNT && !is_fault; i++) job->progress->totals[i] += job->sums[i];
+        memset(job->sums, 0, TALLY_COUNT * sizeof(float));
+    }
+    if (trains && !is_fault) {
+        struct range range = share_of(crew->program->trainable, LINE_FLOATS, worker->index, worker->count);
+        crew->plan->kernels->apply(job, crew->program->trainable, step_rate(job->optimizer, number),
+                                   clip_factor(job->optimizer, (float)squares), range.begin, range.end);
+    }
+    barrier(worker->count);
+    return !is_fault;
+}
+
+static void run_steps(const struct worker *worker, long long steps_before) {
+    const struct job *job = worker->crew->job;
+    enum mode mode = worker->crew->program->mode;
+    for (int step = 0; step < job->steps; step++) {
+        if (!step || mode == MODE_TRAIN) pack_weights(worker);
+        accumulate(worker, step);
+        if (mode == MODE_PREDICT) continue;
+        combine(worker);
+        if (!job->partial && !apply(worker, steps_before + step + 1)) return;
+    }
+}
+
+/* Gradients fade to denormal numbers, on which arithmetic is many times slower. So they count as zero, though only
+ * inside wick's own work. */
+static void work(struct crew *crew, long long steps_before) {
+#ifdef __x86_64__
+    enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40, NO_TRAPS = 0x1F80 };
+    unsigned callers_mode = _mm_getcsr();
+    _mm_setcsr(FLUSH_TO_ZERO | DENORMALS_ARE_ZERO | NO_TRAPS);
+#endif
+    omp_set_num_threads(1); /* It ends with the parallel region, and keeps a CBLAS on OpenMP to the calling thread. */
+    run_steps(&(struct worker){crew, omp_get_thread_num(), omp_get_num_threads()}, steps_before);
+#ifdef __x86_64__
+    _mm_setcsr(callers_mode);
+#endif
+}
+
+/* OpenMP's threads do not survive a fork, and the child would wait for them for ever. */
+static bool may_use_threads(void) {
+    static atomic_int first_user;
+    int expected = 0, self = os_process();
+    return atomic_compare_exchange_strong(&first_user, &expected, self) || expected == self;
+}
+
+wick_status cpu_run(struct queue *queue, struct program *program, const struct job *job, struct progress *seen) {
+    struct crew crew;
+    crew.program = program;
+    crew.plan = program->plan;
+    crew.job = job;
+    long long steps_before = job->progress ? job->progress->steps : 0;
+    int threads = crew.plan->threads > 1 && may_use_threads() ? crew.plan->threads : 1;
+    (void)queue;
+    if (job->progress && job->progress->fault) return WICK_OK;
+
+#pragma omp parallel num_threads(threads)
+    work(&crew, steps_before);
+
+    if (seen && job->progress) *seen = *job->progress;
+    return WICK_OK;
+}

@@ -1,0 +1,58 @@
+/* Every direction of a convolution as one kind of product:
+ *
+ *     target[pixel's offset + column] = sum over d of source[pixel's offset + source_at[d]] * w[weight_at[d] + ...]
+ *
+ * The source gets a border of zeros, so no tap needs a bounds check. Going forward, the source is x and d runs over
+ * taps and channels. In the data direction it is y, and the pixels of x fall into one phase for each remainder by the
+ * stride, each reached by its own few taps. A filter's gradient is either of these with the pixels as the sum. */
+#pragma once
+
+#include "program/program.h"
+
+struct vector_shape {
+    int lanes;         /* floats in a vector */
+    int panel_vectors; /* the vectors across a tile that the registers allow */
+};
+
+/* The offset of pixel (row, i, j) is origin + row * per_row + i * down + j * across. */
+struct lattice {
+    int origin, per_row, down, across;
+};
+
+struct phase {
+    int height, width;
+    struct lattice source, target;
+    int depth;
+    int *source_at, *weight_at;
+    size_t packed_at;
+};
+
+/* The source image, and where it lies in its bordered copy. */
+struct border {
+    int height, width, channels;
+    int top, left, full_height, full_width;
+};
+
+struct tiling {
+    int columns;
+    int column_step; /* in w */
+    bool from_y;
+
+    /* With too few columns to fill a vector, the vectors run along the depth instead. Each source_at then starts a
+     * whole vector, and weight_at has an entry for each lane, -1 where the lane falls between taps. */
+    bool dots;
+
+    struct border border;
+    size_t copy_floats; /* of one row's bordered copy; 0 if the source can be read as it is */
+    size_t packed_floats;
+    int phase_count;
+    struct phase phases[];
+};
+
+/* The floats in one row's bordered copy of the larger side, at most. */
+size_t bordered_floats(struct conv conv);
+
+/* The cheapest tiling of that direction when it runs on `rows` rows, or NULL. */
+struct tiling *tiling_new(enum op_kind direction, struct conv conv, struct vector_shape shape, int rows,
+                          bool allow_dots);
+void tiling_free(struct tiling *tiling);

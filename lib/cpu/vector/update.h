@@ -1,0 +1,45 @@
+/* The loops of combine and apply. */
+#pragma once
+
+#include "cpu/vector/elementwise.h"
+
+static void combine(float *sums, float *part, size_t count) {
+    INDEPENDENT
+    for (size_t i = 0; i < count; i++) {
+        sums[i] += part[i];
+        part[i] = 0;
+    }
+}
+
+/* The count is a multiple of the widest vector. */
+static double squares(const float *sums, size_t count) {
+    vector even = {0}, odd = {0};
+    for (size_t i = 0; i < count; i += LANES) {
+        vector sum = even + load(sums + i) * load(sums + i);
+        even = odd;
+        odd = sum;
+    }
+    return sum_of_lanes(even + odd);
+}
+
+TEMPLATE void apply_as(int kind, const struct job *job, size_t trainable, float rate, float clip, size_t begin,
+                       size_t end) {
+    struct optimizer optimizer = job->optimizer;
+    float *restrict weights = job->weights, *restrict gradients = job->sums + TALLY_COUNT,
+                    *restrict moments = job->moments;
+    optimizer.kind = kind;
+    INDEPENDENT
+    for (size_t i = begin; i < end; i++) {
+        weights[i] = update_weight(optimizer, rate, weights[i], gradients[i] * clip, moments, (long long)trainable,
+                                   (long long)i);
+        gradients[i] = 0;
+    }
+}
+
+static void apply(const struct job *job, size_t trainable, float rate, float clip, size_t begin, size_t end) {
+    switch (job->optimizer.kind) {
+    case OPTIMIZER_ADAM: apply_as(OPTIMIZER_ADAM, job, trainable, rate, clip, begin, end); break;
+    case OPTIMIZER_RMSPROP: apply_as(OPTIMIZER_RMSPROP, job, trainable, rate, clip, begin, end); break;
+    default: apply_as(OPTIMIZER_SGD, job, trainable, rate, clip, begin, end); break;
+    }
+}
