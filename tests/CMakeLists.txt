@@ -43,10 +43,14 @@ foreach(kernels auto vendor plain)
     wick_test(conformance_cpu_${kernels} COMMAND $<TARGET_FILE:wick_command> check --device cpu --kernels ${kernels} ${WICK_CASES})
 endforeach()
 
+wick_test(random_cpu SOURCES random_test.c ENVIRONMENT WICK_DEVICE=cpu)
+wick_test(random_cpu_baseline COMMAND random_cpu auto_* ENVIRONMENT WICK_DEVICE=cpu WICK_CPU_VECTORS=baseline)
+
 add_subdirectory(programs)
 
 if(WICK_CUDA AND WICK_CUDA_INCLUDE)
     add_subdirectory(sim)
+    wick_test(random_card CARD COMMAND $<TARGET_FILE:random_cpu> ENVIRONMENT WICK_DEVICE=gpu)
     file(GLOB gpu_tests CONFIGURE_DEPENDS gpu/*.cmake)
     foreach(file ${gpu_tests})
         include(${file})
