@@ -5,9 +5,9 @@
 #define FIRST "No sound,\"It is \"\"mute\"\",\nsince May\",audio|urgent,0.75,support\n"
 #define REST "Refund,Paid twice for a 5\" disk,,0.5,billing\nÉcran,noir,urgent,1,support\nBill,late,,0,billing\n"
 
-static void train_on(const char *text, const char *out) {
+static void train_on(const char *text, size_t folder) {
     write_text("tickets.csv", text);
-    succeeds("wick-lstm --csv tickets.csv --epochs 1 --out %s", out);
+    succeeds("wick-lstm --csv tickets.csv --epochs 1 --out %zu", folder);
 }
 
 static void other_forms_give_the_same_model(void **state) {
@@ -25,10 +25,10 @@ static void other_forms_give_the_same_model(void **state) {
         "billing\t2\t.5\t\tPaid twice for a 5 disk\tRefund\n Support "
         "\t\t1\tURGENT\tnoir\tÉCRAN\nbilling\t4\t0\t\tlate\tBill\n",
     };
-    train_on(HEADER FIRST REST, "clean");
+    train_on(HEADER FIRST REST, 0);
     for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
-        train_on(forms[i], "other");
-        succeeds("cmp clean/model.safetensors other/model.safetensors # form %zu", i);
+        train_on(forms[i], i + 1);
+        succeeds("cmp 0/model.safetensors %zu/model.safetensors", i + 1);
     }
 }
 
@@ -79,7 +79,7 @@ static void wrong_files_get_the_line_and_the_cause(void **state) {
 
 static void a_department_with_one_ticket_is_pointed_out(void **state) {
     (void)state;
-    train_on(HEADER "a,b,,1,biling\n" FIRST REST REST, "out");
+    train_on(HEADER "a,b,,1,biling\n" FIRST REST REST, 0);
     assert_said("line 2: the department 'biling' has only one ticket");
 }
 
