@@ -2,10 +2,12 @@
 #include "base/host.h"
 
 #include <errno.h>
-#include <stdatomic.h>
+#include <limits.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,6 +24,14 @@ const char *os_variable(const char *name) {
 
 int os_process(void) {
     return getpid();
+}
+
+void os_sleep_while(atomic_int *word, int value) {
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+void os_wake_all(atomic_int *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 bool os_is_terminal(FILE *stream) {

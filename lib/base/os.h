@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#include <stdatomic.h>
+
 /* Seconds on a clock that never goes back. */
 double os_seconds(void);
 
@@ -11,6 +13,10 @@ const char *os_variable(const char *name);
 
 /* This process's number, which a fork changes. */
 int os_process(void);
+
+/* Sleeps if the word still has that value, until it is woken or for no reason. */
+void os_sleep_while(atomic_int *word, int value);
+void os_wake_all(atomic_int *word);
 
 bool os_is_terminal(FILE *stream);
 

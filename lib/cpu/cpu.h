@@ -5,6 +5,7 @@
  * sums are combined. Where that would leave threads idle or copy large weights, all are one team and share each op. */
 #pragma once
 
+#include "cpu/barrier.h"
 #include "cpu/tiling.h"
 #include "device/device.h"
 
@@ -20,6 +21,7 @@ struct call {
     int place; /* of the first row, in the job's order */
     const struct loss_scale *scales;
     int member, members;
+    struct barrier *barrier;
     float *workspace; /* the op's packed weights, or else this thread's own */
 };
 
@@ -90,7 +92,9 @@ static inline const struct op_plan *plan_of(const struct call *call) {
 }
 
 /* Waits for the other members of the team. */
-void team_barrier(const struct call *call);
+static inline void team_barrier(const struct call *call) {
+    barrier_wait(call->barrier, call->members);
+}
 
 wick_status cpu_prepare(struct queue *queue, struct program *program);
 void cpu_release(struct queue *queue, struct program *program);

@@ -12,6 +12,7 @@ enum { LINE_FLOATS = 16 };
 
 /* What the threads share. */
 struct crew {
+    struct barrier barrier;
     const struct program *program;
     const struct program_plan *plan;
     const struct job *job;
@@ -25,13 +26,8 @@ struct worker {
     int index, count;
 };
 
-static void barrier(int threads) {
-    if (threads == 1) return;
-#pragma omp barrier
-}
-
-void team_barrier(const struct call *call) {
-    barrier(call->members);
+static void barrier(const struct worker *worker) {
+    barrier_wait(&worker->crew->barrier, worker->count);
 }
 
 static float *team_sums(const struct crew *crew, int team) {
@@ -65,7 +61,7 @@ static void pack_weights(const struct worker *worker) {
         call.in[1] = locate(worker->crew, 0, op->in[1], 0);
         worker->crew->plan->kernels->pack(&call);
     }
-    barrier(worker->count);
+    barrier(worker);
 }
 
 /* Takes some rows through every op. */
@@ -75,6 +71,7 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
     bool together = crew->plan->teams == 1;
     struct call call = {program, crew->job, .member = together ? worker->index : 0,
                         .members = together ? worker->count : 1};
+    call.barrier = &worker->crew->barrier;
     if (crew->job->scales) call.scales = crew->job->scales + step * program->output_count;
 
     for (call.op = program->ops; call.op < program->ops + program->op_count; call.op++) {
@@ -119,13 +116,13 @@ static double combine_range(const struct crew *crew, size_t begin, size_t end) {
 
 static void combine(const struct worker *worker) {
     struct crew *crew = worker->crew;
-    barrier(worker->count);
+    barrier(worker);
     if (!worker->index) crew->tallies_are_sound = isfinite(combine_range(crew, 0, TALLY_COUNT));
     for (int share = worker->index; share < crew->plan->threads; share += worker->count) {
         struct range range = share_of(crew->program->trainable, LINE_FLOATS, share, crew->plan->threads);
         crew->squares[share] = combine_range(crew, TALLY_COUNT + range.begin, TALLY_COUNT + range.end);
     }
-    barrier(worker->count);
+    barrier(worker);
 }
 
 /* Update number `number`. Every thread comes to the same verdict, and returns false at a fault. */
@@ -148,7 +145,7 @@ static bool apply(const struct worker *worker, long long number) {
         crew->plan->kernels->apply(job, crew->program->trainable, step_rate(job->optimizer, number),
                                    clip_factor(job->optimizer, (float)squares), range.begin, range.end);
     }
-    barrier(worker->count);
+    barrier(worker);
     return !is_fault;
 }
 
@@ -174,6 +171,7 @@ static void work(struct crew *crew, long long steps_before) {
 #endif
     omp_set_num_threads(1); /* It ends with the parallel region, and keeps a CBLAS on OpenMP to the calling thread. */
     run_steps(&(struct worker){crew, omp_get_thread_num(), omp_get_num_threads()}, steps_before);
+    barrier_wait(&crew->barrier, omp_get_num_threads()); /* so that none waits long in OpenMP's */
 #ifdef __x86_64__
     _mm_setcsr(callers_mode);
 #endif
@@ -188,6 +186,7 @@ static bool may_use_threads(void) {
 
 wick_status cpu_run(struct queue *queue, struct program *program, const struct job *job, struct progress *seen) {
     struct crew crew;
+    crew.barrier = (struct barrier){0};
     crew.program = program;
     crew.plan = program->plan;
     crew.job = job;
