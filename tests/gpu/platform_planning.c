@@ -11,12 +11,12 @@
 static cudnnBackendDescriptor_t h100;
 static int planned, unplanned;
 
-/* cuDNN wants a driver to be there, and the toolkit's stub will do. */
+/* cuDNN wants a driver to be there, and the toolkit's stub will do. It would load NVRTC anew for each plan. */
 static const char *describe_h100(void) {
 #if CUDNN_VERSION >= 90800
     static char json[1 << 16];
     if (!dlopen(STUB_DRIVER, RTLD_NOW)) return dlerror();
-    if (library_need(&cudnn_library)) return wick_error();
+    if (library_need(&nvrtc_library) || library_need(&cudnn_library)) return wick_error();
     FILE *file = fopen(WICK_SOURCE "/tests/gpu/h100-cudnn-properties.json", "re");
     assert_non_null(file);
     int64_t length = (int64_t)fread(json, 1, sizeof json - 1, file);
