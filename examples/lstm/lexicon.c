@@ -8,20 +8,33 @@
 #include "text.h"
 
 struct entry {
-    const char *key;
-    json_t *name;
+    const char *key, *name;
     json_int_t uses;
 };
 
-/* The tally holds [name, uses] under the name in lower case. */
+/* Under each name in lower case, the tally holds the uses of each of its spellings. */
 void count_name(json_t *tally, const char *name) {
     char *key = folded(name);
-    json_t *uses = json_array_get(json_object_get(tally, key), 1);
-    if (uses)
-        json_integer_set(uses, json_integer_value(uses) + 1);
-    else
-        json_object_set_new(tally, key, or_exit(json_pack("[s, i]", name, 1)));
+    if (!json_object_get(tally, key)) json_object_set_new(tally, key, or_exit(json_object()));
+    json_t *spellings = json_object_get(tally, key);
+    json_int_t uses = json_integer_value(json_object_get(spellings, name));
+    json_object_set_new(spellings, name, or_exit(json_integer(uses + 1)));
     free(key);
+}
+
+static struct entry entry_of(const char *key, json_t *spellings) {
+    struct entry entry = {key, key, 0};
+    json_int_t most = 0;
+    const char *spelling = NULL;
+    json_t *count = NULL;
+    json_object_foreach(spellings, spelling, count) {
+        json_int_t uses = json_integer_value(count);
+        entry.uses += uses;
+        if (uses <= most) continue;
+        most = uses;
+        entry.name = spelling;
+    }
+    return entry;
 }
 
 /* Takes over the array of names. */
@@ -45,14 +58,15 @@ struct lexicon commonest_names(json_t *tally, int most) {
     struct entry *entries = zeroed(json_object_size(tally), sizeof *entries);
     size_t count = 0;
     const char *key = NULL;
-    json_t *pair = NULL;
-    json_object_foreach(tally, key, pair) {
-        entries[count++] = (struct entry){key, json_array_get(pair, 0), json_integer_value(json_array_get(pair, 1))};
+    json_t *spellings = NULL;
+    json_object_foreach(tally, key, spellings) {
+        entries[count++] = entry_of(key, spellings);
     }
     qsort(entries, count, sizeof *entries, commonest_first);
 
     json_t *names = or_exit(json_array());
-    for (size_t i = 0; i < count && i < (size_t)most; i++) json_array_append(names, entries[i].name);
+    for (size_t i = 0; i < count && i < (size_t)most; i++)
+        json_array_append_new(names, or_exit(json_string(entries[i].name)));
     free(entries);
     json_decref(tally);
     return lexicon_of(names);

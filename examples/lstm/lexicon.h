@@ -13,7 +13,7 @@ struct lexicon {
 /* Counts one use of a name in `tally`, which starts as an empty JSON object. */
 void count_name(json_t *tally, const char *name);
 
-/* The `most` commonest names of the tally, which it frees. Each is spelled as it first was. */
+/* The `most` commonest names of the tally, which it frees. Each has its commonest spelling. */
 struct lexicon commonest_names(json_t *tally, int most);
 
 int lexicon_size(const struct lexicon *lexicon);

@@ -83,11 +83,18 @@ static void a_department_with_one_ticket_is_pointed_out(void **state) {
     assert_said("line 2: the department 'biling' has only one ticket");
 }
 
+static void a_department_has_its_commonest_spelling(void **state) {
+    (void)state;
+    train_on(HEADER "a,b,,1,BILLING\n" FIRST REST, 0);
+    succeeds("grep -aq billing 0/model.safetensors && ! grep -aq BILLING 0/model.safetensors");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(other_forms_give_the_same_model),
         PROGRAM_TEST(a_huge_cell_is_read_up_to_the_limit),
         PROGRAM_TEST(wrong_files_get_the_line_and_the_cause),
+        PROGRAM_TEST(a_department_has_its_commonest_spelling),
         PROGRAM_TEST(a_department_with_one_ticket_is_pointed_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
