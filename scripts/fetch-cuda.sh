@@ -57,7 +57,7 @@ say "Fetching $title into $home: $download to download, $unpacked on disk."
 # The set is put together beside its place, so that a fetch that fails leaves the earlier set whole.
 draft=$home.part
 trap 'rm -rf "$draft"' EXIT
-trap 'exit 1' INT TERM
+trap 'exit 1' HUP INT PIPE TERM
 rm -rf "$draft"
 mkdir -p "$draft/tmp" "$draft/set/include" "$draft/set/lib"
 
