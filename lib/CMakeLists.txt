@@ -19,6 +19,9 @@ function(wick_vectors name)
     target_compile_definitions(wick_${name} PRIVATE VECTORS=${name})
     # The two -fno flags change no result. Without them, a loop with a square root or a choice is not vectorised.
     target_compile_options(wick_${name} PRIVATE -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN})
+    if(WICK_SANITIZE)
+        target_compile_options(wick_${name} PRIVATE -O1)
+    endif()
     target_sources(wick_parts PRIVATE $<TARGET_OBJECTS:wick_${name}>)
 endfunction()
 

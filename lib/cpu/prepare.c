@@ -9,7 +9,7 @@ enum {
     THREAD_WORK = 1 << 17,      /* multiplications that are worth waking a thread for */
     COMBINE_COST = 32,          /* multiplications that take as long as combining one sum */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
-    RECURRENCE_ROWS = 6,        /* a tile's: with fewer, each step waits on loading the weights */
+    RECURRENCE_ROWS = 12,       /* two tiles' worth: with few, each step waits on loading the weights */
 };
 
 enum method { TILED, BLAS, PLAIN };

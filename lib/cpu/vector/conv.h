@@ -73,17 +73,16 @@ static const float *bordered(const struct call *call, const float *source) {
 static void list_pixels(const struct phase *phase, struct lattice lattice, int first, int count, int *at) {
     typedef unsigned offsets __attribute__((vector_size(sizeof(lane_mask)), aligned(sizeof(int)), may_alias));
     int j = first % phase->width, i = first / phase->width % phase->height, row = first / phase->width / phase->height;
+    int width = phase->width, height = phase->height;
     offsets steps;
     EACH (lane, LANES) steps[lane] = (unsigned)lane * (unsigned)lattice.across;
-    for (int done = 0; done < count;) {
-        int run = MIN(MIN(phase->width - j, count - done), LANES);
-        *(offsets *)(at + done) =
+    for (int *end = at + count; at < end; j = 0) {
+        int *line_end = at + MIN(width - j, end - at);
+        offsets next =
             steps + (unsigned)(lattice.origin + row * lattice.per_row + i * lattice.down + j * lattice.across);
-        done += run;
-        j += run;
-        if (j < phase->width) continue;
-        j = 0;
-        if (++i < phase->height) continue;
+        for (; at < line_end; at += LANES, next += LANES * (unsigned)lattice.across) *(offsets *)at = next;
+        at = line_end;
+        if (++i < height) continue;
         i = 0;
         row++;
     }
@@ -94,40 +93,39 @@ static void count_by(int step, int count, int *at) {
 }
 
 /* For what a tile cannot finish in its registers: the block goes through a buffer, where finish_all() takes it. */
-static void multiply_then_finish(const struct call *call, struct product p, const float *bias, const float *saved) {
+static void multiply_then_finish(const struct call *call, struct product p, const float *saved) {
     float values[BLOCK_PIXELS * PANEL], gathered[BLOCK_PIXELS * PANEL], *out = p.out;
     int dense_at[BLOCK_PIXELS], count = p.rows * p.columns;
     const int *out_at = p.out_at;
     bool is_dense = out_at[p.rows - 1] - out_at[0] == count - p.columns;
-    count_by(p.columns, p.rows, dense_at);
+    count_by(p.columns, (int)round_up((size_t)p.rows, NARROW_TILE_ROWS), dense_at);
     p.out_at = dense_at;
     p.out = values;
     if (plan_of(call)->tiling->dots)
-        for (int column = 0; column < p.columns; column++, p.out++, p.panel += p.depth * LANES) multiply_by_dots(&p);
+        for (int column = 0; column < p.columns; column++) multiply_by_dots(&p, column);
     else
         multiply(&p);
 
     if (is_dense) {
-        finish_all(call->op->activation, values, bias, p.columns, saved ? saved + *out_at : NULL, out + *out_at, count);
+        finish_all(call->op->activation, values, saved ? saved + *out_at : NULL, out + *out_at, count);
         return;
     }
     for (int i = 0; saved && i < p.rows; i++) copy_floats(gathered + dense_at[i], saved + out_at[i], p.columns);
-    finish_all(call->op->activation, values, bias, p.columns, saved ? gathered : NULL, values, count);
+    finish_all(call->op->activation, values, saved ? gathered : NULL, values, count);
     for (int i = 0; i < p.rows; i++) copy_floats(out + out_at[i], values + dense_at[i], p.columns);
 }
 
 static void run_panel(const struct call *call, const struct phase *phase, struct product p, int first) {
     const struct tiling *tiling = plan_of(call)->tiling;
-    const float *bias = call->in[IN_BIAS] ? (float *)call->in[IN_BIAS] + first : NULL;
     const float *saved = call->in[IN_SAVED] ? (float *)call->in[IN_SAVED] + first : NULL;
     p.panel = call->workspace + phase->packed_at + (size_t)first * (size_t)phase->depth;
     p.columns = MIN(tiling->columns - first, PANEL);
     p.out = (float *)call->out[0] + first;
+    p.bias = call->in[IN_BIAS] ? (float *)call->in[IN_BIAS] + first : NULL;
     if (tiling->dots || call->op->activation > RELU) {
-        multiply_then_finish(call, p, bias, saved);
+        multiply_then_finish(call, p, saved);
         return;
     }
-    p.bias = bias;
     p.saved = saved;
     p.rectifies = call->op->activation == RELU && !saved;
     multiply(&p);
@@ -152,6 +150,7 @@ static void run_conv(const struct call *call) {
             p.rows = left > BLOCK_PIXELS && left < BLOCK_PIXELS * 3 / 2 ? BLOCK_PIXELS / 2 : MIN(left, BLOCK_PIXELS);
             list_pixels(phase, phase->source, first, p.rows, row_at);
             list_pixels(phase, phase->target, first, p.rows, out_at);
+            for (int i = p.rows; i % NARROW_TILE_ROWS; i++) row_at[i] = row_at[0];
             for (size_t column = columns.begin; column < columns.end; column += PANEL)
                 run_panel(call, phase, p, (int)column);
         }

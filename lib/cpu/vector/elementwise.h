@@ -13,11 +13,6 @@ static int extent(const struct call *call, tensor_id id) {
 }
 
 static void add_bias(const float *in, const float *bias, int width, float *out, int count) {
-    if (width == 1) {
-        INDEPENDENT
-        for (int i = 0; i < count; i++) out[i] = in[i] + *bias;
-        return;
-    }
     for (int at = 0; at < count; at += width) {
         INDEPENDENT
         for (int i = 0; i < width; i++) out[at + i] = in[at + i] + bias[i];
@@ -34,11 +29,8 @@ TEMPLATE void finish_as(int activation, const float *in, const float *saved, flo
     }
 }
 
-/* finish(), over `count` elements. */
-static void finish_all(enum activation activation, const float *in, const float *bias, int width, const float *saved,
-                       float *out, int count) {
-    if (bias) add_bias(in, bias, width, out, count);
-    if (bias) in = out;
+/* finish(), once any bias has been added, over `count` elements. */
+static void finish_all(enum activation activation, const float *in, const float *saved, float *out, int count) {
     switch (activation) {
     case LINEAR: finish_as(LINEAR, in, saved, out, count); break;
     case RELU: finish_as(RELU, in, saved, out, count); break;
@@ -51,8 +43,10 @@ static void finish_all(enum activation activation, const float *in, const float 
 }
 
 static void run_activate(const struct call *call) {
-    finish_all(call->op->activation, call->in[0], call->in[IN_BIAS], call->op->width, call->in[IN_SAVED], call->out[0],
-               extent(call, call->op->out[0]));
+    int count = extent(call, call->op->out[0]);
+    if (call->in[IN_BIAS]) add_bias(call->in[0], call->in[IN_BIAS], call->op->width, call->out[0], count);
+    finish_all(call->op->activation, call->in[IN_BIAS] ? call->out[0] : call->in[0], call->in[IN_SAVED], call->out[0],
+               count);
 }
 
 static void run_add(const struct call *call) {

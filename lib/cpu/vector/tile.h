@@ -23,10 +23,10 @@ struct product {
     const float *saved; /* laid out as `out`, or NULL: ReLU's slope there is applied */
 };
 
-TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int vectors) {
+/* `last` is the number of columns in the last vector, the only one that can be short. */
+TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int vectors, int last) {
     vector sums[NARROW_TILE_ROWS][PANEL_VECTORS];
     const float *source[NARROW_TILE_ROWS], *panel = p->panel;
-    int last = p->columns - (vectors - 1) * LANES; /* only the last vector can be short */
 #define COUNT(v) ((v) < vectors - 1 ? LANES : last)
     EACH (v, vectors) {
         vector bias = p->bias ? load_some(p->bias + v * LANES, COUNT(v)) : (vector){0};
@@ -62,37 +62,54 @@ TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int ve
 #undef COUNT
 }
 
-/* Tiles of `rows` rows each, from `first` to `end`. The loops only turn the two sizes into constants. */
-static void multiply_tiles(const struct product *product, int first, int end, int rows) {
-    const struct product p = *product; /* a copy, which the compiler knows that no store changes */
-    int vectors = (p.columns + LANES - 1) / LANES;
-    EACH (v, PANEL_VECTORS)
-        EACH (r, NARROW_TILE_ROWS)
-            if (vectors == v + 1 && rows == r + 1 && (!v || r < TILE_ROWS))
-                for (; first < end; first += r + 1) multiply_tile(&p, first, r + 1, v + 1);
+TEMPLATE void multiply_tiles(const struct product *p, int first, int end, int rows, int vectors) {
+    if (p->columns == vectors * LANES)
+        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, LANES);
+    else
+        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, p->columns % LANES);
 }
+
+/* Each size of tile is a function of its own. Inlined into one, they would leave its pointers no registers. */
+typedef void tile_function(const struct product *p, int first, int end);
+
+#define TILE_FUNCTION(rows, vectors)                                                       \
+    static void tiles_##rows##_by_##vectors(const struct product *p, int first, int end) { \
+        multiply_tiles(p, first, end, rows, vectors);                                      \
+    }
+#define TILE_ENTRY(rows, vectors) [(vectors)-1][(rows)-1] = tiles_##rows##_by_##vectors,
+
+#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#ifdef __AVX512F__
+#define EACH_SIZE(X) X(7, 1) X(8, 1) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#else
+#define EACH_SIZE(X) X(7, 1) X(8, 1) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#endif
+
+EACH_SIZE(TILE_FUNCTION)
+static tile_function *const tile_functions[PANEL_VECTORS][NARROW_TILE_ROWS] = {EACH_SIZE(TILE_ENTRY)};
 
 /* The rows are dealt out evenly: 16 go as 6, 5 and 5, since a tile of few rows is slow. */
 static void multiply(const struct product *p) {
     int most = p->columns <= LANES ? NARROW_TILE_ROWS : TILE_ROWS, tiles = (p->rows + most - 1) / most;
     if (!tiles) return;
     int rows = p->rows / tiles, in_larger = p->rows % tiles * (rows + 1);
-    if (in_larger) multiply_tiles(p, 0, in_larger, rows + 1);
-    multiply_tiles(p, in_larger, p->rows, rows);
+    tile_function *const *by_height = tile_functions[(p->columns - 1) / LANES];
+    if (in_larger) by_height[rows](p, 0, in_larger);
+    by_height[rows - 1](p, in_larger, p->rows);
 }
 
-/* The form for a few columns: one column of the product, with vectors along the depth. `panel` is [depth] vectors. */
-static void multiply_by_dots(const struct product *p) {
+/* The form for a few columns: one column of the product, with vectors along the depth. `panel` is [columns][depth]
+ * vectors. It takes whole tiles, so the offsets must go on to a multiple of NARROW_TILE_ROWS. */
+static __attribute__((noinline)) void multiply_by_dots(const struct product *p, int column) {
+    float *out = p->out + column, bias = p->bias ? p->bias[column] : 0;
     for (int first = 0; first < p->rows; first += NARROW_TILE_ROWS) {
         vector sums[NARROW_TILE_ROWS] = {0};
-        const float *source[NARROW_TILE_ROWS];
-        EACH (i, NARROW_TILE_ROWS) source[i] = p->source + p->row_at[MIN(first + i, p->rows - 1)];
-        for (int d = 0; d < p->depth; d++) {
-            ptrdiff_t offset = p->depth_at[d];
-            vector weights = load(p->panel + d * LANES);
-            EACH (i, NARROW_TILE_ROWS) sums[i] += load(source[i] + offset) * weights;
-        }
-        EACH (i, NARROW_TILE_ROWS)
-            if (first + i < p->rows) p->out[p->out_at[first + i]] = sum_of_lanes(sums[i]);
+        const float *source[NARROW_TILE_ROWS], *panel = p->panel + column * p->depth * LANES;
+        EACH (i, NARROW_TILE_ROWS) source[i] = p->source + p->row_at[first + i];
+        for (const int *at = p->depth_at, *end = at + p->depth; at < end; at++, panel += LANES)
+            EACH (i, NARROW_TILE_ROWS) sums[i] += load(source[i] + *at) * load(panel);
+        float totals[NARROW_TILE_ROWS];
+        sum_lanes_of_eight(sums, totals);
+        EACH (i, NARROW_TILE_ROWS) out[p->out_at[first + i]] = totals[i] + bias;
     }
 }

@@ -13,13 +13,11 @@ static void combine(float *sums, float *part, size_t count) {
 
 /* The count is a multiple of the widest vector. */
 static double squares(const float *sums, size_t count) {
-    vector even = {0}, odd = {0};
-    for (size_t i = 0; i < count; i += LANES) {
-        vector sum = even + load(sums + i) * load(sums + i);
-        even = odd;
-        odd = sum;
-    }
-    return sum_of_lanes(even + odd);
+    vector totals = {0};
+    float total = 0;
+    for (size_t i = 0; i < count; i += LANES) totals += load(sums + i) * load(sums + i);
+    EACH (lane, LANES) total += totals[lane];
+    return total;
 }
 
 TEMPLATE void apply_as(int kind, const struct job *job, size_t trainable, float rate, float clip, size_t begin,

@@ -23,8 +23,14 @@ typedef int lane_mask __attribute__((vector_size(LANES * sizeof(int))));
 /* A function that is written for any value of some argument, and inlined where that is a constant. */
 #define TEMPLATE static inline __attribute__((always_inline))
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares i
-#define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+/* A loop that is unrolled, so that the arrays it indexes can be registers. With a sanitizer that takes minutes to
+ * build. */
+#ifdef __SANITIZE_ADDRESS__
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+#define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++) // NOLINT(bugprone-macro-parentheses): it declares i
 
 TEMPLATE vector load(const float *from) {
     return *(const vector *)from;
@@ -43,22 +49,24 @@ TEMPLATE void store_few(float *to, vector v, int count) {
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), v);
 }
 
-TEMPLATE float sum_of_lanes(vector v) {
-    return _mm512_reduce_add_ps(v);
+TEMPLATE __m256 fold_to_eight(vector v) {
+    return _mm512_castps512_ps256(v) + _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(v), 1));
 }
 #elif defined(__AVX2__)
 TEMPLATE vector load_few(const float *from, int count) {
     return _mm256_maskload_ps(from, (__m256i)((lane_mask){0, 1, 2, 3, 4, 5, 6, 7} < count));
 }
 
+/* In pieces, because AVX2's masked store is very slow on AMD's processors. */
 TEMPLATE void store_few(float *to, vector v, int count) {
-    _mm256_maskstore_ps(to, (__m256i)((lane_mask){0, 1, 2, 3, 4, 5, 6, 7} < count), v);
+    __m128 rest = count & 4 ? _mm256_extractf128_ps(v, 1) : _mm256_castps256_ps128(v);
+    if (count & 4) _mm_storeu_ps(to, _mm256_castps256_ps128(v));
+    if (count & 2) _mm_storeu_si64(to + (count & 4), _mm_castps_si128(rest));
+    if (count & 1) to[count - 1] = count & 2 ? rest[2] : rest[0];
 }
 
-TEMPLATE float sum_of_lanes(vector v) {
-    __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
-    half += _mm_movehl_ps(half, half);
-    return half[0] + half[1];
+TEMPLATE __m256 fold_to_eight(vector v) {
+    return v;
 }
 #else
 TEMPLATE vector load_few(const float *from, int count) {
@@ -69,11 +77,19 @@ TEMPLATE void store_few(float *to, vector v, int count) {
     EACH (lane, LANES - 1)
         if (lane < count) to[lane] = v[lane];
 }
-
-TEMPLATE float sum_of_lanes(vector v) {
-    return (v[0] + v[2]) + (v[1] + v[3]);
-}
 #endif
+
+/* totals[i] is the sum of v[i]'s lanes. */
+TEMPLATE void sum_lanes_of_eight(const vector *v, float *totals) {
+#ifdef __AVX2__
+    __m256 pairs[4]; /* Each round halves the number of vectors, and interleaves what they hold. */
+    EACH (i, 4) pairs[i] = _mm256_hadd_ps(fold_to_eight(v[2 * i]), fold_to_eight(v[2 * i + 1]));
+    __m256 low = _mm256_hadd_ps(pairs[0], pairs[1]), high = _mm256_hadd_ps(pairs[2], pairs[3]);
+    _mm256_storeu_ps(totals, _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31));
+#else
+    EACH (i, 8) totals[i] = (v[i][0] + v[i][2]) + (v[i][1] + v[i][3]);
+#endif
+}
 
 /* The first `count` lanes, or all if that is more than there are. The others load as zero. */
 TEMPLATE vector load_some(const float *from, int count) {
