@@ -2,7 +2,7 @@
 #ifndef SIM_ABI_H
 #define SIM_ABI_H
 
-enum { SIM_WARP = 32, SIM_MOST_PARAMETERS = 128, SIM_SHARED_ALIGNMENT = 256 };
+enum { SIM_WARP = 32, SIM_MOST_PARAMETERS = 1024, SIM_SHARED_ALIGNMENT = 256 };
 
 struct sim_index {
     unsigned x, y, z;
