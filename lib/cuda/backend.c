@@ -26,21 +26,14 @@ static wick_status compile_stage(struct step *step, struct stage *stage) {
 
 /* Tensors that share memory cannot be in use at once, so overlaying them makes separate branches take turns. That is
  * no loss where each kernel fills the card. But a small step lives on running branches side by side, and has little
- * to save: it is planned as if it were a single stage, in which everything is alive. */
-static wick_status plan_arena(struct step *step) {
+ * memory to save. */
+static wick_status plan_arena(struct program *program) {
     enum { SMALL_ARENA = 16 << 20 };
-    struct program *program = step->program;
-    size_t apart = 0;
+    size_t elements = 0;
     for (const struct tensor *tensor = program->tensors; tensor < program->tensors + program->tensor_count; tensor++)
-        if (tensor->kind == TENSOR_ROWS || tensor->kind == TENSOR_SCRATCH)
-            apart += tensor_extent(tensor, program->rows);
-    if (program->frugal || apart * sizeof(float) > SMALL_ARENA)
-        return program_plan(program, program->rows, POOL_ALIGNMENT);
-
-    for (int i = 0; i < program->op_count; i++) program->ops[i].joined = true;
-    wick_status status = program_plan(program, program->rows, POOL_ALIGNMENT);
-    for (int i = 0; i < step->stage_count; i++) step->stages[i].ops->joined = false;
-    return status;
+        if (in_arena(tensor)) elements += tensor_extent(tensor, program->rows);
+    program->keep_apart = !program->frugal && elements * sizeof(float) <= SMALL_ARENA;
+    return program_plan(program, program->rows, POOL_ALIGNMENT);
 }
 
 static wick_status prepare_step(struct step *step) {
@@ -48,7 +41,7 @@ static wick_status prepare_step(struct step *step) {
     step->copies = NEW(struct copies, step->program->tensor_count);
     if (!step->copies) return failure();
     for (int i = 0; i < step->stage_count; i++) TRY(compile_stage(step, &step->stages[i]));
-    TRY(plan_arena(step));
+    TRY(plan_arena(step->program));
     assign_lanes(step);
     return prepare_update(step);
 }

@@ -57,7 +57,7 @@ static void make_buffers(struct planner *p, int rows, size_t alignment) {
         if (!in_arena(&tensors[id]) || tensors[id].first_stage < 0) continue;
         buffer->owner = p->owner_of[id];
         buffer->size = round_up(tensor_extent(&tensors[id], rows), alignment / sizeof(float));
-        buffer->first = tensors[buffer->owner].first_stage;
+        buffer->first = p->program->keep_apart ? 0 : tensors[buffer->owner].first_stage;
         buffer->last = MAX(buffer->last, tensors[id].last_stage);
     }
     for (tensor_id id = 1; id < p->program->tensor_count; id++)

@@ -120,6 +120,7 @@ struct program {
     int output_count;   /* loss_scales for each step */
     size_t trainable;   /* elements at the start of the weights that have gradients; 0 unless training */
     bool frugal;        /* memory is short: prefer kernels with small workspaces */
+    bool keep_apart;    /* set by a back end: the planner overlays nothing but a result on the input it overwrites */
     wick_status status; /* the first failure while writing the program; later calls then do nothing */
 
     struct tensor *tensors;
