@@ -155,11 +155,11 @@ bool tile_conv(const struct program *program, const struct op *op, int shared_fl
 
 /* ---- Recurrences ---- */
 
-/* A multiprocessor's 65,536 registers are dealt to its four schedulers, so threads count in groups of four warps. */
+/* Each scheduler has 512 registers for each lane, and deals them to its warps in eights. */
 struct holding hold_recurrent(int units) {
-    enum { REGISTERS = 65536, FOR_OTHER_USES = 56 };
-    int threads = (int)round_up(4 * (size_t)units, WARP), span = whole_vectors(units);
-    int each = REGISTERS / (int)round_up(threads, (size_t)SCHEDULERS * WARP) / 8 * 8;
-    int kept = MIN(span, each - FOR_OTHER_USES);
-    return (struct holding){threads, kept, 8 * span + (span - kept) * threads};
+    enum { REGISTERS = 512, FOR_OTHER_USES = 56, MOST_RESIDENT = 16 };
+    int warps = (int)whole(4L * units, WARP), span = whole_vectors(units);
+    int kept = MIN(span, REGISTERS / (int)whole(warps, SCHEDULERS) / 8 * 8 - FOR_OTHER_USES);
+    int resident = REGISTERS / (int)round_up(kept + FOR_OTHER_USES, 8) * SCHEDULERS / warps;
+    return (struct holding){warps * WARP, kept, 8 * span + (span - kept) * warps * WARP, MIN(resident, MOST_RESIDENT)};
 }

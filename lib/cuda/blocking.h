@@ -30,6 +30,7 @@ bool tile_conv(const struct program *program, const struct op *op, int shared_fl
 /* Where recur.cuh holds the recurrent matrix. */
 struct holding {
     int threads, kept, shared_floats;
+    int resident; /* blocks for which a multiprocessor has registers */
 };
 
 struct holding hold_recurrent(int units);

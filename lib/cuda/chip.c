@@ -28,14 +28,14 @@ static bool is_read_from(const struct program *program, const struct op *first, 
 }
 
 static void add_weights(struct chip *chip, const struct op *op) {
-    if (op->kind != OP_CONV_FORWARD && op->kind != OP_CONV_DATA) return;
+    if (!reads_filter(op)) return;
     if (!chip_home(chip, op->in[1])) add_slot(chip, op->in[1], filter_floats(op->conv));
     if (op->in[IN_BIAS]) add_slot(chip, op->in[IN_BIAS], (int)size_of(chip->program, op->in[IN_BIAS]));
 }
 
 static void add_results(struct chip *chip, const struct op *op, bool with_rows) {
     const struct program *program = chip->program;
-    for (int i = 0; i < OP_OUTPUTS && op->kind != OP_STORE; i++) {
+    for (int i = 0; i < OP_OUTPUTS; i++) {
         const struct tensor *tensor = &program->tensors[op->out[i]];
         if (!op->out[i] || chip_home(chip, op->out[i])) continue;
         if (tensor->kind == TENSOR_SUM) {
@@ -141,10 +141,10 @@ static bool try_layout(struct chip *chip, bool with_rows, int shared_floats) {
     return place_slots(chip, shared_floats);
 }
 
-/* 512 threads leave each 128 registers. Rows of a few hundred elements have no use for so many. */
+/* 512 threads leave each 128 registers. Short rows do better with half as many, in twice as many blocks. */
 static int threads_for(const struct program *program, const struct op *ops, int op_count) {
     for (const struct op *op = ops; op < ops + op_count; op++)
-        if (is_image_conv(op) || op_varies(program, op) || row_work(program, op) > 1024) return 512;
+        if (op_varies(program, op) || row_work(program, op) > 2048) return 512;
     return 256;
 }
 

@@ -50,6 +50,10 @@ static inline bool is_image_conv(const struct op *op) {
     return is_conv(op) && !is_vector_product(op);
 }
 
+static inline bool reads_filter(const struct op *op) {
+    return op->kind == OP_CONV_FORWARD || op->kind == OP_CONV_DATA;
+}
+
 /* Whether a warp takes each of its positions. */
 static inline bool works_on_classes(const struct op *op) {
     return op->kind == OP_SOFTMAX || op->kind == OP_SOFTMAX_BACKWARD ||

@@ -9,6 +9,7 @@ enum {
     SMALL_SIDE = 1024,         /* of a product's weights: one block goes through a whole side alone */
     SMALL_WEIGHTS = 1 << 17,   /* of a product */
     SMALL_WORK = 1 << 29,      /* multiplications in a product, for the whole batch */
+    THIN_SIDE = 64,            /* of a product that mostly waits for memory, however large the batch */
     JOINED_WEIGHTS = 4096,     /* of a dense layer, or sums of an OP_SUM, of which every block can have a copy */
     JOINED_ELEMENTS = 1 << 15, /* in a row; more are better spread over many blocks */
 };
@@ -25,7 +26,7 @@ static bool is_small_lstm(const struct step *step, const struct op *op) {
 
 static bool is_small_product(const struct step *step, struct conv c) {
     return conv_is_product(c) && MAX(c.channels, c.filters) <= SMALL_SIDE && conv_w_size(c) <= SMALL_WEIGHTS &&
-           conv_work(c) * step->program->rows <= SMALL_WORK;
+           (MIN(c.channels, c.filters) <= THIN_SIDE || conv_work(c) * step->program->rows <= SMALL_WORK);
 }
 
 static wick_kernels policy(const struct step *step) {

@@ -54,7 +54,8 @@ static void write_recurrence(struct writer *w, const struct op *op) {
     w->header = "recur.cuh";
     w->stage->threads = holding.threads;
     w->stage->shared_floats = holding.shared_floats;
-    w->stage->blocks[0] = blocks_at_once(w, w->program->rows, MAX(1, 1024 / holding.threads));
+    w->resident = holding.resident;
+    w->stage->blocks[0] = blocks_at_once(w, w->program->rows);
     write_line(w, "%s<%d, %d>(%s, shared);", op_name(op), op->lstm.units, holding.kept, recurrence_code(w, op).text);
 }
 
@@ -68,7 +69,8 @@ static void write_tiles(struct writer *w, const struct op *op) {
     w->general = false;
     w->stage->threads = TILE_THREADS;
     w->stage->shared_floats = t.shared_floats;
-    w->stage->blocks[0] = blocks_at_once(w, tiles * w->program->rows, op->kind == OP_CONV_FILTER ? 2 : 4);
+    w->resident = 2;
+    w->stage->blocks[0] = blocks_at_once(w, tiles * w->program->rows);
 
     write_line(w, "const conv whole = %s;", conv_code(w, c, op_varies(w->program, op)).text);
     write_line(w, "const conv tile = %s;", conv_code(w, t.tile, false).text);
@@ -105,6 +107,7 @@ static void write_product(struct writer *w, const struct op *op) {
     product_grid(w, op, lines, tile);
     w->header = "product.cuh";
     w->stage->threads = PRODUCT_THREADS;
+    w->resident = 3;
     struct code sizes =
         code_of("%s, %s, %s", variable(w, lines).text, variable(w, c.channels).text, variable(w, c.filters).text);
     if (op->kind == OP_CONV_FILTER)
@@ -131,17 +134,25 @@ static void write_column_sums(struct writer *w, const struct op *op) {
                variable(w, abreast).text, address(w, op->in[0]).text, tray(w, op->out[0], 1).text);
 }
 
+/* Every block looks through all the ids, so there are only as many as fill the card, unless their sums need more room.
+ */
 static void write_table_scatter(struct writer *w, const struct op *op) {
-    int vocabulary = (int)(size_of(w->program, op->out[0]) / (size_t)op->width), bits = 0;
-    while ((long)SCATTER_ENTRIES << bits < vocabulary) bits++;
+    enum { FLOATS_AN_ENTRY = SCATTER_THREADS / 32 * SCATTER_COLUMNS };
+    size_t vocabulary = size_of(w->program, op->out[0]) / (size_t)op->width, entries = vocabulary;
+    size_t most_entries = shared_floats_of(w->step->queue->card) / 2 / FLOATS_AN_ENTRY;
+    int bits = 0, strips = (int)divide_up(op->width, SCATTER_COLUMNS);
+    while (entries > 1 && (entries > most_entries || strips << bits < multiprocessors(w)))
+        entries = divide_up(vocabulary, (size_t)1 << ++bits);
     w->header = "sums.cuh";
     w->stage->threads = SCATTER_THREADS;
+    w->resident = 2;
     w->stage->blocks[0] = 1 << bits;
-    w->stage->blocks[1] = (int)divide_up(op->width, SCATTER_COLUMNS);
-    write_line(w, "scatter_to_table(%s, %s, %s, %s, %s, (const int *)%s, %s);",
+    w->stage->blocks[1] = strips;
+    w->stage->shared_floats = (int)entries * FLOATS_AN_ENTRY;
+    write_line(w, "scatter_to_table(%s, %s, %s, %s, %s, %s, (const int *)%s, %s, shared);",
                variable(w, w->program->rows * (int)size_of(w->program, op->in[1])).text, variable(w, op->width).text,
-               variable(w, vocabulary).text, variable(w, bits).text, address(w, op->in[0]).text,
-               address(w, op->in[1]).text, address(w, op->out[0]).text);
+               variable(w, (int)vocabulary).text, variable(w, bits).text, variable(w, (int)entries).text,
+               address(w, op->in[0]).text, address(w, op->in[1]).text, address(w, op->out[0]).text);
 }
 
 void write_layer_kernel(struct writer *w) {

@@ -17,7 +17,7 @@ struct touch {
 struct row_writer {
     struct writer *w;
     struct chip chip;
-    bool copied[MAX_SLOTS];
+    bool copied[MAX_SLOTS], has_weights;
     struct touch touches[MAX_TOUCHES]; /* since the last barrier */
     int touch_count;
 };
@@ -127,8 +127,8 @@ static void write_loss(struct row_writer *r, const struct op *op) {
         write_line(w, "    score_elements(%d, %s,", op->loss.kind, number(w, op->width).text);
     write_line(w, "        {%s, %s, %s,", view_of(r, op->in[0]).text, view_of(r, op->in[1]).text,
                view_of(r, op->in[2]).text);
-    write_line(w, "         %s, %s, %s, %s->scales[%s]});", view_of(r, op->out[0]).text, view_of(r, op->out[1]).text,
-               view_of(r, op->out[2]).text, control_code(w).text, number(w, op->loss.output).text);
+    write_line(w, "         %s, %s, %s, scale%d});", view_of(r, op->out[0]).text, view_of(r, op->out[1]).text,
+               view_of(r, op->out[2]).text, (int)(op - w->stage->ops));
 }
 
 static struct code feed_code(struct writer *w, const struct op *op) {
@@ -186,6 +186,11 @@ static void write_op(struct row_writer *r, int index) {
     bool uses_scratch = r->chip.blockings[index].scratch_floats != 0;
     write_copy(r, images[0]);
     write_copy(r, images[1]);
+    if (reads_filter(op) && !r->has_weights) { /* They have been on their way while the row was loaded. */
+        write_line(r->w, "    await_copies();");
+        r->has_weights = true;
+        r->touch_count = 0;
+    }
     prepare_for_op(r, op, images, uses_scratch);
     if (is_conv(op))
         write_conv(r, op, images, r->chip.blockings[index]);
@@ -216,7 +221,10 @@ static void write_opening(const struct row_writer *r) {
     struct writer *w = r->w;
     for (const struct op *op = w->stage->ops; op < w->stage->ops + w->stage->op_count; op++) {
         tensor_id bias = op->in[IN_BIAS];
-        if (op->kind != OP_CONV_FORWARD && op->kind != OP_CONV_DATA) continue;
+        if (op->kind == OP_LOSS)
+            write_line(w, "const loss_scale scale%d = %s->scales[%s];", (int)(op - w->stage->ops), control_code(w).text,
+                       number(w, op->loss.output).text);
+        if (!reads_filter(op)) continue;
         if (is_first_with(w->stage, op, op->in[1]))
             write_line(w, "stage_weights(%s, %s, %s);", start_of(r, op->in[1]).text, address(w, op->in[1]).text,
                        filter_shape(op->conv).text);
@@ -226,7 +234,14 @@ static void write_opening(const struct row_writer *r) {
     }
     if (!r->chip.floats) return;
     write_line(w, "clear(shared + %d, %d);", r->chip.zeros_offset, r->chip.scratch_offset - r->chip.zeros_offset);
-    write_line(w, "await_copies();");
+    write_line(w, "__syncthreads();");
+}
+
+static void write_prefetches(struct writer *w) {
+    for (const struct op *op = w->stage->ops + 1; op < w->stage->ops + w->stage->op_count; op++)
+        if (op->kind == OP_LOAD)
+            write_line(w, "    prefetch_row(%s, %s, %d);", feed_code(w, op).text, size_code(w, op->out[0]).text,
+                       op->feed.type == FEED_U8 ? 1 : 4);
 }
 
 static void write_closing(const struct row_writer *r) {
@@ -261,7 +276,10 @@ static void size_joined(struct writer *w, struct chip *chip) {
     chip_lay_out(chip, w->program, stage->ops, stage->op_count, shared_floats_of(w->step->queue->card));
     stage->threads = chip->threads;
     stage->shared_floats = chip->floats;
-    stage->blocks[0] = blocks_at_once(w, w->program->rows, 1024 / chip->threads);
+    bool convolves = false;
+    for (int i = 0; i < stage->op_count; i++) convolves |= is_image_conv(&stage->ops[i]);
+    w->resident = (convolves ? 512 : 1024) / chip->threads; /* 128 registers for each thread, or 64 */
+    stage->blocks[0] = blocks_at_once(w, w->program->rows);
     for (const struct slot *slot = chip->slots + 1; slot < chip->slots + chip->slot_count; slot++) {
         struct tensor *tensor = &w->program->tensors[slot->tensor];
         if (tensor->kind == TENSOR_ROWS && !slot->is_copy) tensor->kind = TENSOR_ON_CHIP;
@@ -283,6 +301,7 @@ void write_row_kernel(struct writer *w) {
 
     write_opening(r);
     write_line(w, "for (int row = blockIdx.x; row < %s; row += gridDim.x) {", variable(w, w->program->rows).text);
+    write_prefetches(w);
     for (int i = 0; i < w->stage->op_count; i++) write_op(r, i);
     if (r->chip.floats) write_line(w, "    __syncthreads();");
     write_line(w, "}");

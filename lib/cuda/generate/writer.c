@@ -88,10 +88,10 @@ const char *ending_code(const struct op *op) {
     return op->in[IN_BIAS] ? "END_BIAS" : "END_PLAIN";
 }
 
-int blocks_at_once(const struct writer *w, long wanted, int most_per_multiprocessor) {
+int blocks_at_once(const struct writer *w, long wanted) {
     const struct card *card = w->step->queue->card;
     int fit = shared_floats_of(card) / MAX(w->stage->shared_floats, 1);
-    return (int)MIN(wanted, (long)card->multiprocessors * MIN(fit, most_per_multiprocessor));
+    return (int)MIN(wanted, (long)card->multiprocessors * MIN(fit, w->resident));
 }
 
 static void write_whole(FILE *to, const struct writer *w, const char *body) {
@@ -104,7 +104,7 @@ static void write_whole(FILE *to, const struct writer *w, const char *body) {
     };
     fprintf(to, "#define THREADS %d\n#define SLICED %s\n", w->stage->threads, truth(w->sliced));
     fprintf(to, "#include \"cuda/kernels/%s\"\n#include \"cuda/kernels/rows.cuh\"\n\n", w->header);
-    fputs("extern \"C\" __global__ void __launch_bounds__(THREADS) stage(", to);
+    fprintf(to, "extern \"C\" __global__ void __launch_bounds__(THREADS, %d) stage(", w->resident);
     for (int i = 0; i < w->stage->argument_count; i++)
         fprintf(to, "%s%sa%d", i ? ", " : "", types[w->stage->arguments[i].kind], i);
     fputs(") {\n", to);
@@ -120,7 +120,7 @@ static bool close_text(FILE *file) {
 wick_status generate_stage(struct step *step, struct stage *stage, char **source) {
     char *body = NULL;
     size_t bytes = 0;
-    struct writer w = {step, step->program, stage, .body = open_memstream(&body, &bytes)};
+    struct writer w = {step, step->program, stage, .body = open_memstream(&body, &bytes), .resident = 4};
     stage->blocks[1] = 1;
     if (w.body) (stage->method == BY_ROW ? write_row_kernel : write_layer_kernel)(&w);
 

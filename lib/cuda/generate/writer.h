@@ -12,6 +12,7 @@ struct writer {
     const char *header; /* the file of kernels/ that the body needs, beside rows.cuh */
     bool general;       /* every size is an argument, so that one compile serves all layers of the kind */
     bool sliced;        /* see block.cuh */
+    int resident;       /* blocks that a multiprocessor must have registers for; left to itself, the compiler spills */
     wick_status status;
 };
 
@@ -48,7 +49,7 @@ static inline const char *truth(bool value) {
 }
 
 /* `wanted` blocks, or if that is more, as many as the card can run at once. For kernels that loop over their work. */
-int blocks_at_once(const struct writer *w, long wanted, int most_per_multiprocessor);
+int blocks_at_once(const struct writer *w, long wanted);
 
 /* Each sets the stage's threads, blocks and shared memory, and writes the body. */
 void write_row_kernel(struct writer *w);

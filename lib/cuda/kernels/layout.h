@@ -34,7 +34,7 @@ SCALAR int combine_team(int copies) {
     return copies > 8 ? 4 : 1;
 }
 
-enum { SCATTER_THREADS = 512, SCATTER_COLUMNS = 64, SCATTER_ENTRIES = 8, PRODUCT_THREADS = 256 };
+enum { SCATTER_THREADS = 512, SCATTER_COLUMNS = 64, PRODUCT_THREADS = 256 };
 
 /* ---- Images in shared memory ---- */
 

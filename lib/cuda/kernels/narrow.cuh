@@ -90,6 +90,11 @@ OP void load_block(float *to, const float *from, int lines, int length, int pitc
         EACH (i, lines) load(to + i * length, from + i * pitch, length);
 }
 
+/* Where a loop reads the same places each time, the compiler would load them all ahead of it, and spill them. */
+OP void load_afresh(void) {
+    asm volatile("" ::: "memory");
+}
+
 /* Whether a tap joins the two sides, at one phase of the stride, and how far from a cell's own place it then reads. */
 OP bool tap_joins(conv_axis a, bool back, int phase, int tap) {
     return !back || (phase + a.pad - tap * a.dilation) % a.stride == 0;
@@ -123,6 +128,7 @@ OP void convolve(bool back, conv c, view from, const float *weights, canvas out)
         LOOP(phase, write_down * write_across, UNROLLED > 3) {
             int down = phase / write_across, across = phase % write_across;
             float sum[ROWS][WIDE] = {0};
+            load_afresh();
             LOOP(s, c.across.taps, UNROLLED > 2) {
                 if (!tap_joins(c.across, back, across, s)) continue;
                 LOOP(v, padded(ins) / vector, UNROLLED > 1) LOOP(r, c.down.taps, UNROLLED > 0) {

@@ -45,11 +45,13 @@ OP float own_gate(gates g, int gate) {
 }
 
 /* Shared memory starts with what the threads tell each other, twice over: while slow ones still read one step's, fast
- * ones write the next. Threads that only fill the last warp go along with the last unit, and store nothing. */
+ * ones write the next. A branch would lengthen every step, so a unit's four threads all finish it, and threads that
+ * only fill the last warp repeat the last unit. They then store the same values to the same places. */
 template <int UNITS, int KEPT> OP void recur(recurrence r, float *shared) {
     const int span = whole_vectors(UNITS), gate = thread() % 4, unit = min(thread() / 4, UNITS - 1);
     const int column = gate * UNITS + unit;
-    const bool real = thread() < 4 * UNITS;
+    const bool stores_cell = gate % 2 && r.cells;
+    float *const state = (stores_cell ? r.cells : r.h) + unit;
     held_weights<UNITS, KEPT> held;
     hold(held, shared + 8 * span, [&](int v, float *four) {
         EACH (j, 4) four[j] = 4 * v + j < UNITS ? r.recurrent[(4 * v + j) * 4 * UNITS + column] : 0;
@@ -65,10 +67,9 @@ template <int UNITS, int KEPT> OP void recur(recurrence r, float *shared) {
             __syncthreads();
             gates g = activate_gates(share_gates(z + dot(held, shared + (t & 1) * span, 4)));
             cell = next_cell(g, cell);
-            float h = cell_output(g, cell);
-            if (real && gate == 0) shared[(~t & 1) * span + unit] = r.h[at * UNITS + unit] = h;
-            if (real && r.gates) r.gates[at * 4 * UNITS + column] = own_gate(g, gate);
-            if (real && gate == 1 && r.cells) r.cells[at * UNITS + unit] = cell;
+            float h = shared[(~t & 1) * span + unit] = cell_output(g, cell);
+            state[at * UNITS] = stores_cell ? cell : h;
+            if (r.gates) r.gates[at * 4 * UNITS + column] = own_gate(g, gate);
         }
     }
 }
@@ -78,7 +79,6 @@ template <int UNITS, int KEPT> OP void recur(recurrence r, float *shared) {
 template <int UNITS, int KEPT> OP void recur_backward(recurrence r, float *shared) {
     const int span = whole_vectors(UNITS), gate = thread() % 4, unit = min(thread() / 4, UNITS - 1);
     const int column = gate * UNITS + unit;
-    const bool real = thread() < 4 * UNITS;
     held_weights<UNITS, KEPT> held;
     hold(held, shared + 8 * span, [&](int v, float *four) {
         EACH (j, 4) four[j] = 0;
@@ -89,15 +89,15 @@ template <int UNITS, int KEPT> OP void recur_backward(recurrence r, float *share
         int t = r.steps - 1, at = row * r.steps + t;
         float mine = r.gates[at * 4 * UNITS + column], dh = r.h[at * UNITS + unit], d_cell = 0;
         float cell = r.cells[at * UNITS + unit], before = t ? r.cells[(at - 1) * UNITS + unit] : 0;
-        if (real && gate == 0 && r.h_before) r.h_before[(at - t) * UNITS + unit] = 0;
+        if (r.h_before) r.h_before[(at - t) * UNITS + unit] = 0;
         __syncthreads();
         for (; t >= 0; t--, at--) {
             float next = t ? r.gates[(at - 1) * 4 * UNITS + column] : 0, next_dh = t ? r.h[(at - 1) * UNITS + unit] : 0;
             float earlier = t > 1 ? r.cells[(at - 2) * UNITS + unit] : 0, *all_dz = shared + (t & 1) * 4 * span;
             gates g = share_gates(mine);
             float dz = own_gate(gates_gradient(g, cell, before, dh, &d_cell), gate), h = cell_output(g, cell);
-            if (real) all_dz[column] = r.z[at * 4 * UNITS + column] = dz;
-            if (real && gate == 0 && r.h_before && t + 1 < r.steps) r.h_before[(at + 1) * UNITS + unit] = h;
+            r.z[at * 4 * UNITS + column] = all_dz[column] = dz;
+            if (r.h_before && t + 1 < r.steps) r.h_before[(at + 1) * UNITS + unit] = h;
             __syncthreads();
             dh = dot(held, all_dz + 4 * gate, 16);
             dh += __shfl_xor_sync(ALL_LANES, dh, 1);

@@ -16,6 +16,14 @@ OP char *feed_row(const control *job, int feed, int row) {
     return job->feeds[feed].at + (job->order ? job->order[place] : place) * job->feeds[feed].row_bytes;
 }
 
+/* Data comes from the card's main memory, the slowest there is. This asks for a row that is loaded later. */
+OP void prefetch_row(const char *from, int count, int element_bytes) {
+#ifdef __CUDA_ARCH__
+    const int sector = 32;
+    SHARE (i, (count * element_bytes + sector - 1) / sector) asm volatile("prefetch.global.L2 [%0];" ::"l"(from + i * sector));
+#endif
+}
+
 OP void load_row(const char *from, int type, bool as_ids, view y) {
     fill(y, [&](unsigned i) { return as_ids ? __int_as_float(feed_id(type, from, i)) : feed_float(type, from, i); });
 }

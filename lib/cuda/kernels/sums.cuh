@@ -48,27 +48,27 @@ OP void add_matches(unsigned matches, int entry, const float *gradients, int wid
  * of the table belongs to one block, which looks through all the ids for its own: ids are few bytes, and stay in the
  * cache. Each warp looks through a share, with sums of its own, and the warps' sums are added in order.
  *
- * There are 2^`bits` blocks, and an id's low bits name its block, so the commonest words go to different ones. */
-OP void scatter_to_table(int count, int width, int vocabulary, int bits, const float *gradients, const int *ids,
-                         float *table) {
-    enum { OWNED = SCATTER_ENTRIES * SCATTER_COLUMNS, AHEAD = 4 };
-    __shared__ __align__(16) float sums[WARPS * OWNED];
-    clear(sums, WARPS * OWNED);
+ * There are 2^`bits` blocks with `entries` each. An id's low bits name its block, so that the commonest words go to
+ * different ones. */
+OP void scatter_to_table(int count, int width, int vocabulary, int bits, int entries, const float *gradients,
+                         const int *ids, float *table, float *sums) {
+    enum { AHEAD = 8 };
+    const int owned = entries * SCATTER_COLUMNS, warp = thread() / WARP, lane = thread() % WARP;
+    clear(sums, WARPS * owned);
     __syncthreads();
-    int warp = thread() / WARP, lane = thread() % WARP;
     for (unsigned first = warp * WARP; first < count; first += AHEAD * THREADS) {
         int id[AHEAD];
         EACH (i, AHEAD) id[i] = first + i * THREADS + lane < count ? ids[first + i * THREADS + lane] : -1;
         EACH (i, AHEAD) {
             unsigned matches = __ballot_sync(ALL_LANES, id[i] >= 0 && (id[i] & (gridDim.x - 1)) == blockIdx.x);
-            add_matches(matches, id[i] >> bits, gradients + (first + i * THREADS) * width, width, sums + warp * OWNED);
+            add_matches(matches, id[i] >> bits, gradients + (first + i * THREADS) * width, width, sums + warp * owned);
         }
     }
     __syncthreads();
-    SHARE (i, OWNED) {
+    SHARE (i, owned) {
         int id = i / SCATTER_COLUMNS << bits | blockIdx.x, column = blockIdx.y * SCATTER_COLUMNS + i % SCATTER_COLUMNS;
         float sum = 0;
-        EACH (w, WARPS) sum += sums[w * OWNED + i];
+        EACH (w, WARPS) sum += sums[w * owned + i];
         if (sum != 0 && id < vocabulary && column < width) table[(size_t)id * width + column] += sum;
     }
 }
