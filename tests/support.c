@@ -169,7 +169,7 @@ void sample_free(struct sample *sample) {
     free(sample);
 }
 
-static void assert_close_and_free(wick_arrays *got, wick_arrays *want, double tolerance) {
+void assert_close_and_free(wick_arrays *got, wick_arrays *want, double tolerance) {
     assert_close(got, want, tolerance);
     wick_arrays_free(got);
     wick_arrays_free(want);

@@ -41,6 +41,7 @@ double relative_error(const wick_array *got, const wick_array *want);
 
 /* The same arrays by name and shape, each within the tolerance; with 0, bit for bit. */
 void assert_close(const wick_arrays *got, const wick_arrays *want, double tolerance);
+void assert_close_and_free(wick_arrays *got, wick_arrays *want, double tolerance);
 
 /* Seeded inputs and targets for a model, with every WICK_ANY axis at `length`. A quarter of the ids are 0. */
 struct sample {
