@@ -6,7 +6,7 @@
 enum {
     LINE_FLOATS = 16,           /* a cache line */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
-    THREAD_WORK = 1 << 17,      /* multiplications that are worth waking a thread for */
+    THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
     COMBINE_COST = 32,          /* multiplications that take as long as combining one sum */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
     RECURRENCE_ROWS = 12,       /* two tiles' worth: with few, each step waits on loading the weights */

@@ -94,7 +94,7 @@ static void count_by(int step, int count, int *at) {
 
 /* For what a tile cannot finish in its registers: the block goes through a buffer, where finish_all() takes it. */
 static void multiply_then_finish(const struct call *call, struct product p, const float *saved) {
-    float values[BLOCK_PIXELS * PANEL], gathered[BLOCK_PIXELS * PANEL], *out = p.out;
+    float values[2 * BLOCK_PIXELS * PANEL], *out = p.out;
     int dense_at[BLOCK_PIXELS], count = p.rows * p.columns;
     const int *out_at = p.out_at;
     bool is_dense = out_at[p.rows - 1] - out_at[0] == count - p.columns;
@@ -110,8 +110,9 @@ static void multiply_then_finish(const struct call *call, struct product p, cons
         finish_all(call->op->activation, values, saved ? saved + *out_at : NULL, out + *out_at, count);
         return;
     }
-    for (int i = 0; saved && i < p.rows; i++) copy_floats(gathered + dense_at[i], saved + out_at[i], p.columns);
-    finish_all(call->op->activation, values, saved ? gathered : NULL, values, count);
+    float *dense_saved = values + count;
+    for (int i = 0; saved && i < p.rows; i++) copy_floats(dense_saved + dense_at[i], saved + out_at[i], p.columns);
+    finish_all(call->op->activation, values, saved ? dense_saved : NULL, values, count);
     for (int i = 0; i < p.rows; i++) copy_floats(out + out_at[i], values + dense_at[i], p.columns);
 }
 
