@@ -1,7 +1,7 @@
 /* The pool holds a device's memory. It starts empty, takes pages as blocks need them, and gives them back. */
 #pragma once
 
-#include "base/error.h"
+#include "base/host.h"
 
 enum { POOL_ALIGNMENT = 256 };
 
@@ -32,9 +32,16 @@ struct pool;
 struct pool *pool_new(struct page_source source, size_t limit);
 void pool_free(struct pool *pool);
 
-/* A block of undefined bytes. If there is no room the error is WICK_NO_MEMORY, with the numbers, and nothing changes.
- */
+/* A block of undefined bytes. With no room, the error is WICK_NO_MEMORY and has the numbers. */
 wick_status pool_take(struct pool *pool, size_t bytes, enum block_use use, void **block);
+
+/* How often this thread has found no room in a pool. It tells that shortage from those which asking for less would not
+ * cure: of host memory, or of memory for a library's handle. */
+unsigned pool_refusals(void);
+
+static inline size_t pool_block_bytes(size_t bytes) {
+    return round_up(bytes, POOL_ALIGNMENT);
+}
 
 /* The device must have finished with the block. NULL is allowed. Its pages are kept for reuse until a trim. */
 void pool_give(struct pool *pool, void *block);
