@@ -1,5 +1,5 @@
 /* Saying what a training step will do and how much memory it will take, before it takes any. */
-#include "model/model.h"
+#include "model/pass.h"
 #include "program/print.h"
 
 #include <errno.h>
@@ -7,66 +7,77 @@
 
 enum { DEFAULT_LENGTH = 32 };
 
-/* The layout of data that has every WICK_ANY axis at `length`, and floats or ints as the model would have them. Gives
- * the bytes of one row of it. */
-static wick_status typical_layout(const wick_model *model, int length, struct layout *layout, size_t *row_bytes) {
+static void describe_feed(struct dataset *set, int feed, wick_dtype type, wick_shape row) {
+    set->layout.types[feed] = (unsigned char)type;
+    set->columns[feed].stride = set->columns[feed].bytes = wick_elements(row) * dtype_bytes(type);
+}
+
+/* A dataset without values, that has every WICK_ANY axis at `length`, and floats or ints as the model would have them.
+ */
+static wick_status describe_data(const wick_model *model, int length, struct dataset *set) {
+    wick_shape *shapes = set->layout.shapes;
     for (int i = 0; i < model->input_count; i++) {
-        wick_shape *shape = &layout->shapes[i];
-        *shape = model->input_ports[i].shape;
-        for (int axis = 0; axis < shape->rank; axis++)
-            if (shape->size[axis] == WICK_ANY) shape->size[axis] = length;
-        layout->types[i] = (unsigned char)model->input_ports[i].type;
-        *row_bytes += wick_elements(*shape) * sizeof(float);
+        shapes[i] = model->input_ports[i].shape;
+        for (int axis = 0; axis < shapes[i].rank; axis++)
+            if (shapes[i].size[axis] == WICK_ANY) shapes[i].size[axis] = length;
+        describe_feed(set, i, model->input_ports[i].type, shapes[i]);
     }
-    TRY(infer_shapes(model, layout->shapes));
+    TRY(infer_shapes(model, shapes));
     for (int i = 0; i < model->output_count; i++) {
         const wick_output_opts *opts = &model->outputs[i].opts;
         bool sparse = opts->loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
-        wick_shape shape = layout->shapes[opts->node->index];
-        layout->types[output_feed(model, i)] = sparse ? FEED_I32 : FEED_F32;
-        if (opts->loss) *row_bytes += wick_elements(sparse ? without_last(shape) : shape) * sizeof(float);
+        wick_shape y = shapes[opts->node->index];
+        if (opts->loss)
+            describe_feed(set, output_feed(model, i), sparse ? WICK_I32 : WICK_F32, sparse ? without_last(y) : y);
     }
-    for (int i = 0; i < model->mask_count; i++) layout->types[mask_feed(model, i)] = FEED_U8;
+    for (int i = 0; i < model->mask_count; i++)
+        describe_feed(set, mask_feed(model, i), WICK_U8, shapes[__builtin_ctzll(model->masks[i])]);
     return WICK_OK;
 }
 
-static size_t block(size_t bytes) {
-    return round_up(bytes, POOL_ALIGNMENT);
+static size_t pool_bytes(const wick_model *model, const struct booking *booking) {
+    return pool_footprint(model->device->pool, booking->weights + booking->optimizer + booking->arena);
 }
 
 static void print_memory(FILE *to, const char *kind, size_t bytes, const char *remark) {
     fprintf(to, "  %-12s %10s  %s\n", kind, bytes_phrase(bytes).text, remark);
 }
 
-static wick_status explain(const wick_explain_opts *opts, struct layout *layout) {
-    wick_model *model = opts->model;
-    struct program head = {.mode = MODE_TRAIN, .rows = opts->batch_size ? opts->batch_size : DEFAULT_BATCH}, *program;
-    size_t row_bytes = 0;
-    TRY(typical_layout(model, opts->length ? opts->length : DEFAULT_LENGTH, layout, &row_bytes));
-    TRY(model_program(model, layout, head, &program));
+static void print_plan(const struct pass *pass, const struct booking *booking, FILE *to) {
+    const wick_model *model = pass->model;
+    const struct program *program = booking->program;
+    size_t activations = program->activation_bytes * (size_t)program->arena_copies;
+    bool in_place = pass->supply == SUPPLY_IN_PLACE;
+    fprintf(to, "A training step of %d row%s on %s", pass->batch, pass->batch == 1 ? "" : "s", model->device->name);
+    if (pass->part < pass->batch) fprintf(to, ", in parts of %d", pass->part);
+    fputs(":\n", to);
+    program_print(program, to);
 
-    size_t weights = block(model->weights.count * sizeof(float)), moments = block(model->moments.count * sizeof(float));
-    size_t gradients = block(sums_bytes(program)) + block(sizeof(struct progress)), arena = block(program->arena_bytes);
-    size_t activations = program_most_alive(program) * (size_t)program->arena_copies;
-    size_t pool = pool_footprint(model->device->pool, weights + moments + gradients + arena);
-    if (opts->pool_bytes) *opts->pool_bytes = pool;
-    if (opts->svg) program_draw(program, opts->svg);
-    if (!opts->text) return WICK_OK;
-
-    bool in_place = model->device->backend->shares_host_memory;
-    fprintf(opts->text, "A training step of %d rows on %s:\n", program->rows, model->device->name);
-    program_print(program, opts->text);
-    fprintf(opts->text, "\nMemory:\n");
-    print_memory(opts->text, "weights", weights, "");
-    print_memory(opts->text, "optimizer", moments + gradients, "its state, and the gradients");
-    print_memory(opts->text, "activations", activations, "the most that are alive at once");
-    print_memory(opts->text, "workspace", arena - activations, "the rest of the arena");
-    print_memory(opts->text, "pool", pool, "all of these, in whole pages");
-    print_memory(opts->text, "data", in_place ? 0 : row_bytes,
+    fputs("\nMemory:\n", to);
+    print_memory(to, "weights", booking->weights, "frozen ones included");
+    print_memory(to, "optimizer", booking->optimizer, "its state, and the gradients");
+    print_memory(to, "activations", activations,
+                 program->keep_apart ? "side by side, as the step is small" : "the most that are alive at once");
+    print_memory(to, "workspace", booking->arena - activations, "the rest of the arena");
+    print_memory(to, "pool", pool_bytes(model, booking), "all of these, in whole pages");
+    print_memory(to, "data", in_place ? 0 : supply_row_bytes(pass),
                  in_place ? "it is read where it is" : "for each row, or streamed if there is no room");
-    if (pool > pool_room(model->device->pool))
-        fprintf(opts->text, "There is room for %s, so wick will look for a smaller plan.\n",
-                bytes_phrase(pool_room(model->device->pool)).text);
+
+    struct phrase room = bytes_phrase(model_room(model));
+    if (!booking_fits(model, booking))
+        fprintf(to, "There is room for only %s, so no batch size fits. This is the smallest plan.\n", room.text);
+    else if (pass->frugal)
+        fprintf(to, "There is room for only %s, so %s.\n", room.text, plan_phrase(pass).text);
+}
+
+static wick_status explain(const wick_explain_opts *opts, struct pass *pass) {
+    struct booking booking;
+    TRY(describe_data(opts->model, opts->length ? opts->length : DEFAULT_LENGTH, &pass->set));
+    first_plan(pass, opts->batch_size, false);
+    TRY(foresee_room(pass, &booking));
+    if (opts->pool_bytes) *opts->pool_bytes = pool_bytes(opts->model, &booking);
+    if (opts->svg) program_draw(booking.program, opts->svg);
+    if (opts->text) print_plan(pass, &booking, opts->text);
     return WICK_OK;
 }
 
@@ -78,9 +89,11 @@ wick_status wick_explain_with(const wick_explain_opts *given) {
         return fail(WICK_INVALID, "`batch_size` is %d and `length` %d; both must be at least 1", opts.batch_size,
                     opts.length);
 
-    struct layout layout = {.shapes = NEW(wick_shape, opts.model->layer_count)};
-    wick_status status = layout.shapes ? explain(&opts, &layout) : failure();
-    free(layout.shapes);
+    struct pass pass = {.model = opts.model, .mode = MODE_TRAIN};
+    pass.set.rows = opts.batch_size ? opts.batch_size : DEFAULT_BATCH;
+    pass.set.layout.shapes = NEW(wick_shape, opts.model->layer_count);
+    wick_status status = pass.set.layout.shapes ? explain(&opts, &pass) : failure();
+    free(pass.set.layout.shapes);
     if (!status && ((opts.text && fflush(opts.text)) || (opts.svg && fflush(opts.svg))))
         return fail(WICK_BAD_FILE, "cannot write the explanation: %s", strerror(errno));
     return status;

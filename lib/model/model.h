@@ -57,6 +57,8 @@ struct wick_model {
     struct store weights, moments;
     struct holding sums, progress, arena; /* held only during a call */
     struct cached_program *programs;      /* the most recently used first */
+    struct pass *passes;                  /* those that are open: training, validation, and a call from a callback */
+    struct phrase said_plans[MODE_PREDICT + 1]; /* the smaller plan that was last logged, by mode */
     bool fitting;
 };
 

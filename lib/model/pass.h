@@ -3,6 +3,8 @@
 
 #include "model/dataset.h"
 
+enum { MOST_JOB_STEPS = 256 };
+
 /* How the data gets to the device. */
 enum supply {
     SUPPLY_IN_PLACE, /* the device reads the caller's memory */
@@ -12,6 +14,7 @@ enum supply {
 
 struct pass {
     wick_model *model;
+    struct pass *next; /* among the model's */
     struct dataset set;
     enum mode mode;
     int batch;
@@ -56,7 +59,8 @@ struct slice {
     int first, steps, rows;
 };
 
-/* Takes the memory that the slice's data needs. */
+/* The device memory that the slice's data needs, and taking it. */
+size_t supply_bytes(const struct pass *pass, struct slice slice);
 wick_status supply_hold(struct pass *pass, struct slice slice);
 
 /* Gets the slice's data to the device, and points the job and its feeds at it. */
@@ -67,3 +71,28 @@ wick_status supply_fetch(struct pass *pass, struct slice slice, const struct fee
 
 /* The bytes of one row of every column. */
 size_t supply_row_bytes(const struct pass *pass);
+
+/* ---- room.c ---- */
+
+/* A job's rows, its program, and the bytes of the pool that it needs. */
+struct booking {
+    struct slice slice;
+    struct program *program;
+    size_t weights, optimizer, arena, data; /* the optimizer's are its state and the gradients */
+};
+
+/* Sets the plan to the fastest, for a pass whose dataset is open. A batch of 0 is the default. */
+void first_plan(struct pass *pass, int batch, bool repeats);
+
+/* Finds the largest job from place `first` on for which there is memory, and takes that memory. */
+wick_status make_room(struct pass *pass, const int *order, int first, struct booking *booking);
+
+/* Finds the first job likewise, but takes nothing. If none fits, it gives the smallest. */
+wick_status foresee_room(struct pass *pass, struct booking *booking);
+bool booking_fits(const wick_model *model, const struct booking *booking);
+
+/* The bytes of the pool that the model could have, counting those that it has. */
+size_t model_room(const wick_model *model);
+
+/* What the plan gives up: "kernels use small workspaces, the data stays on the host". */
+struct phrase plan_phrase(const struct pass *pass);

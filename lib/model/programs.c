@@ -8,14 +8,15 @@ enum { MOST_PROGRAMS = 16 };
 struct cached_program {
     struct cached_program *next;
     struct program *program;
-    int rows; /* as asked for */
+    int rows; /* as asked for; at a limit on sizes, the program has fewer */
     unsigned char types[MAX_FEEDS];
     wick_shape inputs[];
 };
 
 static bool matches(const wick_model *model, const struct cached_program *cached, const struct layout *layout,
                     const struct program *head) {
-    bool same = cached->program->mode == head->mode && cached->rows == head->rows &&
+    bool same = cached->program->mode == head->mode &&
+                (cached->rows == head->rows || cached->program->rows == head->rows) &&
                 cached->program->frugal == head->frugal && memcmp(cached->types, layout->types, MAX_FEEDS) == 0;
     for (int i = 0; same && i < model->input_count; i++) same = same_shape(cached->inputs[i], layout->shapes[i]);
     return same;

@@ -4,10 +4,6 @@
 
 #include <string.h>
 
-static size_t aligned(size_t bytes) {
-    return round_up(bytes, POOL_ALIGNMENT);
-}
-
 static const struct column *columns_end(const struct pass *pass) {
     return pass->set.columns + feed_count(pass->model);
 }
@@ -26,36 +22,42 @@ static size_t span_bytes(const struct pass *pass, const struct column *column) {
 static size_t resident_bytes(const struct pass *pass) {
     size_t bytes = 0;
     for (const struct column *column = pass->set.columns; column < columns_end(pass); column++)
-        bytes += aligned(span_bytes(pass, column));
+        bytes += pool_block_bytes(span_bytes(pass, column));
     return pass->supply == SUPPLY_RESIDENT ? bytes : 0;
 }
 
 static size_t scales_bytes(const struct pass *pass, int steps) {
-    return aligned((size_t)steps * (size_t)pass->model->output_count * sizeof(struct loss_scale));
+    return pool_block_bytes((size_t)steps * (size_t)pass->model->output_count * sizeof(struct loss_scale));
 }
 
 static size_t job_bytes(const struct pass *pass, struct slice slice) {
     size_t rows = (size_t)slice.steps * (size_t)slice.rows, bytes = scales_bytes(pass, slice.steps);
     if (pass->supply == SUPPLY_RESIDENT) return bytes + rows * sizeof(int);
     for (const struct column *column = pass->set.columns; column < columns_end(pass); column++)
-        bytes += pass->supply == SUPPLY_STREAMED ? aligned(rows * column->bytes) : 0;
+        bytes += pass->supply == SUPPLY_STREAMED ? pool_block_bytes(rows * column->bytes) : 0;
     return bytes;
 }
 
-wick_status supply_hold(struct pass *pass, struct slice slice) {
-    /* Room for the longest job that there will be, so that the block never has to grow while the device is busy. */
+/* Room for the longest job that there will be, so that the block never has to grow while the device is busy. */
+static size_t longest_job_bytes(const struct pass *pass, struct slice slice) {
     if (slice.rows == pass->batch) slice.steps = MIN(pass->job_steps, pass->set.rows / pass->batch);
-    size_t bytes = job_bytes(pass, slice);
-    if (bytes > pass->staging_bytes) {
-        free(pass->staging);
-        pass->staging = NEW(char, bytes);
-        pass->staging_bytes = pass->staging ? bytes : 0;
-        if (!pass->staging) return failure();
-    }
-    if (pass->supply == SUPPLY_IN_PLACE) return WICK_OK;
-    bytes += resident_bytes(pass);
-    if (bytes > pass->data.bytes) pass->is_uploaded = false;
-    return hold(pass->model, &pass->data, bytes, BLOCK_DATA);
+    return job_bytes(pass, slice);
+}
+
+size_t supply_bytes(const struct pass *pass, struct slice slice) {
+    if (pass->supply == SUPPLY_IN_PLACE) return 0;
+    return pool_block_bytes(resident_bytes(pass) + longest_job_bytes(pass, slice));
+}
+
+wick_status supply_hold(struct pass *pass, struct slice slice) {
+    size_t on_device = supply_bytes(pass, slice), on_host = longest_job_bytes(pass, slice);
+    if (on_device > pass->data.bytes) pass->is_uploaded = false;
+    TRY(hold(pass->model, &pass->data, on_device, BLOCK_DATA));
+    if (on_host <= pass->staging_bytes) return WICK_OK;
+    free(pass->staging);
+    pass->staging = NEW(char, on_host);
+    pass->staging_bytes = pass->staging ? on_host : 0;
+    return pass->staging ? WICK_OK : failure();
 }
 
 /* A batch's loss is the mean over its live items, and counts in the epoch's by its rows. */
@@ -78,7 +80,7 @@ static wick_status send_resident(struct pass *pass, struct feed *feeds) {
         if (bytes && !pass->is_uploaded)
             TRY(pass->model->device->backend->write(pass->model->queue, at, column->at, bytes));
         *feeds++ = (struct feed){at, column->stride};
-        at += aligned(bytes);
+        at += pool_block_bytes(bytes);
     }
     pass->is_uploaded = true;
     return WICK_OK;
@@ -94,7 +96,7 @@ static size_t gather_rows(const struct pass *pass, struct slice slice, size_t us
             memcpy(pass->staging + offset + i * column->bytes, column->at + row * column->stride, column->bytes);
             used = offset + (i + 1) * column->bytes;
         }
-        offset += aligned(rows * column->bytes);
+        offset += pool_block_bytes(rows * column->bytes);
     }
     return used;
 }

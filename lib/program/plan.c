@@ -26,12 +26,15 @@ static void touch(struct tensor *tensor, int stage) {
 
 static void find_lifetimes(struct planner *p) {
     struct program *program = p->program;
-    for (tensor_id id = 0; id < program->tensor_count; id++)
+    for (tensor_id id = 0; id < program->tensor_count; id++) {
         program->tensors[id].first_stage = program->tensors[id].last_stage = -1;
+        program->tensors[id].is_workspace = program->tensors[id].kind == TENSOR_SCRATCH;
+    }
     for (int place = 0, stage = -1; place < program->op_count; place++) {
         const struct op *op = &program->ops[place];
         stage += !op->joined || !place;
         for (int i = 0; i < OP_OUTPUTS; i++) touch(&program->tensors[op->out[i]], stage);
+        program->tensors[op->out[OUT_SCRATCH]].is_workspace = true;
         for (int i = 0; i < OP_INPUTS; i++) {
             touch(&program->tensors[op->in[i]], stage);
             p->last_reader[op->in[i]] = place;
@@ -85,13 +88,15 @@ static size_t place_all(struct planner *p) {
 }
 
 /* The least that any placing could need. */
-static size_t most_alive(const struct planner *p) {
+static size_t most_alive(const struct planner *p, bool with_workspaces) {
+    const struct buffer *end = p->buffers + p->buffer_count;
     size_t most = 0;
-    for (int i = 0; i < p->buffer_count; i++) {
+    for (const struct buffer *born = p->buffers; born < end; born++) {
         size_t alive = 0;
-        for (int j = 0; j < p->buffer_count; j++)
-            if (p->buffers[j].first <= p->buffers[i].first && p->buffers[i].first <= p->buffers[j].last)
-                alive += p->buffers[j].size;
+        for (const struct buffer *other = p->buffers; other < end; other++)
+            if (other->first <= born->first && born->first <= other->last &&
+                (with_workspaces || !p->program->tensors[other->owner].is_workspace))
+                alive += other->size;
         most = MAX(most, alive);
     }
     return most;
@@ -120,7 +125,7 @@ static void keep_placing(struct planner *p, size_t total) {
 
 static void pack(struct planner *p) {
     enum { MOST_TRIES = 64 };
-    size_t best = SIZE_MAX, least = most_alive(p), good_enough = least + least / 32;
+    size_t best = SIZE_MAX, least = most_alive(p, true), good_enough = least + least / 32;
     qsort(p->buffers, (size_t)p->buffer_count, sizeof *p->buffers, larger_first);
     for (int tries = 0; tries < MOST_TRIES; tries++) {
         size_t total = place_all(p);
@@ -142,6 +147,7 @@ wick_status program_plan(struct program *program, int rows, size_t alignment) {
         find_owners(&p);
         make_buffers(&p, rows, alignment);
         pack(&p);
+        program->activation_bytes = most_alive(&p, false) * sizeof(float);
     }
     free(p.buffers);
     free(p.owner_of);

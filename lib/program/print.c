@@ -1,3 +1,4 @@
+/* A program as a table of ops, and its arena as a picture. */
 #include "program/print.h"
 
 #include <string.h>
@@ -32,37 +33,17 @@ static size_t planned_bytes(const struct program *program, tensor_id id) {
     return tensor_extent(&program->tensors[id], program->arena_rows) * sizeof(float);
 }
 
-static bool is_alive(const struct tensor *tensor, int stage) {
-    return tensor->kind == TENSOR_ROWS && tensor->first_stage <= stage && stage <= tensor->last_stage;
-}
-
-/* Whether the op's result takes the place of an input, so that the two count once. */
-static bool is_in_place(const struct program *program, const struct op *op) {
-    const struct tensor *input = &program->tensors[op_overwritable(program, op)],
-                        *result = &program->tensors[op->out[0]];
-    return input->kind == TENSOR_ROWS && result->kind == TENSOR_ROWS && input->offset == result->offset;
-}
-
-size_t program_most_alive(const struct program *program) {
-    size_t most = 0;
-    for (int place = 0, stage = 0; place < program->op_count; stage++) {
-        size_t alive = 0;
-        for (tensor_id id = 1; id < program->tensor_count; id++)
-            if (is_alive(&program->tensors[id], stage)) alive += planned_bytes(program, id);
-        do {
-            if (is_in_place(program, &program->ops[place])) alive -= planned_bytes(program, program->ops[place].out[0]);
-        } while (++place < program->op_count && program->ops[place].joined);
-        most = MAX(most, alive);
-    }
-    return most;
-}
-
+/* Names are UTF-8 without control characters. XML forbids two more, U+FFFE and U+FFFF, which become U+FFFD. */
 static void print_as_text(const char *text, FILE *to) {
     for (; *text; text++)
-        if (strchr("<>&\"", *text))
+        if (strchr("<>&\"", *text)) {
             fprintf(to, "&#%d;", *text);
-        else
+        } else if (strncmp(text, "\xEF\xBF\xBE", 3) == 0 || strncmp(text, "\xEF\xBF\xBF", 3) == 0) {
+            fputs("&#xFFFD;", to);
+            text += 2;
+        } else {
             fputc(*text, to);
+        }
 }
 
 enum { WIDTH = 900, HEIGHT = 480, LEFT = 80, TOP = 40, BOTTOM = 40, LABEL_HEIGHT = 12, LETTER_WIDTH = 7 };
@@ -74,7 +55,7 @@ static void draw_tensor(const struct program *program, const struct op *op, tens
     int x = LEFT + tensor->first_stage * WIDTH / stages, width = LEFT + (tensor->last_stage + 1) * WIDTH / stages - x;
     int y = TOP + (int)(tensor->offset * sizeof(float) * HEIGHT / top), height = MAX((int)(bytes * HEIGHT / top), 1);
     fprintf(to, "<rect x='%d' y='%d' width='%d' height='%d' fill='%s' fill-opacity='0.8' stroke='white'><title>", x, y,
-            width, height, tensor->kind == TENSOR_ROWS ? "#8db8e0" : "#f0b775");
+            width, height, tensor->is_workspace ? "#f0b775" : "#8db8e0");
     print_as_text(op->layer, to);
     fprintf(to, ": %s, %s</title></rect>\n", op_name(op), bytes_phrase(bytes).text);
     if (height < LABEL_HEIGHT || width < LETTER_WIDTH * (int)strlen(op->layer)) return;
@@ -92,13 +73,14 @@ void program_draw(const struct program *program, FILE *to) {
         stages = MAX(stages, tensor->last_stage + 1);
         top = MAX(top, tensor->offset * sizeof(float) + planned_bytes(program, id));
     }
-    fprintf(to,
-            "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' font-size='11'>\n"
-            "<rect width='100%%' height='100%%' fill='white'/>\n"
-            "<text x='%d' y='24' font-size='14'>The arena for %d row%s: activations in blue, scratch in orange</text>\n"
-            "<rect x='%d' y='%d' width='%d' height='%d' fill='none' stroke='#999'/>\n",
-            LEFT + WIDTH + 20, TOP + HEIGHT + BOTTOM, LEFT, program->arena_rows, program->arena_rows == 1 ? "" : "s",
-            LEFT, TOP, WIDTH, HEIGHT);
+    fprintf(
+        to,
+        "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' font-size='11'>\n"
+        "<rect width='100%%' height='100%%' fill='white'/>\n"
+        "<text x='%d' y='24' font-size='14'>The arena for %d row%s: activations in blue, workspace in orange</text>\n"
+        "<rect x='%d' y='%d' width='%d' height='%d' fill='none' stroke='#999'/>\n",
+        LEFT + WIDTH + 20, TOP + HEIGHT + BOTTOM, LEFT, program->arena_rows, program->arena_rows == 1 ? "" : "s", LEFT,
+        TOP, WIDTH, HEIGHT);
     for (int quarter = 0; quarter <= 4; quarter++)
         fprintf(to, "<text x='%d' y='%d' text-anchor='end'>%s</text>\n", LEFT - 6, TOP + HEIGHT * quarter / 4 + 4,
                 bytes_phrase(top * (size_t)quarter / 4).text);

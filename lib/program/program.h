@@ -29,6 +29,7 @@ struct tensor {
     size_t size;
     size_t offset; /* in elements; the planner sets those in the arena. All but tallies are 16-byte aligned */
     int first_stage, last_stage; /* the planner's: when it is alive */
+    bool is_workspace;           /* the planner's: a kernel's own, and no result of the model */
     bool varies;                 /* the size follows a WICK_ANY axis, so it must not be compiled into a kernel */
 };
 
@@ -129,6 +130,7 @@ struct program {
 
     const char *layer; /* given to new ops */
     size_t arena_bytes;
+    size_t activation_bytes;      /* the most of one arena that is ever needed at once, workspaces aside */
     int arena_rows, arena_copies; /* the rows that the planner was given; a back end may keep several such arenas */
     void *plan;                   /* the back end's */
 };
@@ -189,8 +191,8 @@ wick_status program_fuse(struct program *program, op_test *test, const void *con
 tensor_id op_overwritable(const struct program *program, const struct op *op);
 
 /* Gives each TENSOR_ROWS (for `rows` rows) and TENSOR_SCRATCH an offset, a multiple of `alignment` bytes, such that
- * tensors alive in the same stage do not overlap. Sets arena_bytes. Two ops may run side by side only if neither
- * writes bytes that the other touches. */
+ * tensors alive in the same stage do not overlap. Sets arena_bytes and activation_bytes. Two ops may run side by
+ * side only if neither writes bytes that the other touches. */
 wick_status program_plan(struct program *program, int rows, size_t alignment);
 
 static inline bool in_arena(const struct tensor *tensor) {

@@ -1,0 +1,220 @@
+/* Fitting a pass into the memory there is. When that is short, wick first lets go of whatever the model holds and can
+ * do without. Then it gives up, in this order: the kernels with large workspaces, keeping the data on the device, and
+ * taking a batch all at once. None of them changes the result by more than rounding. */
+#include "model/pass.h"
+
+#include <string.h>
+
+enum { MOST_JOB_ROWS = 1 << 15, MOST_STREAMED_BYTES = 4 << 20 };
+
+/* ---- What a job needs ---- */
+
+static void set_supply(struct pass *pass, enum supply supply) {
+    size_t rows = supply == SUPPLY_STREAMED ? MOST_STREAMED_BYTES / supply_row_bytes(pass) : MOST_JOB_ROWS;
+    pass->supply = supply;
+    pass->job_steps = (int)MAX(MIN(rows / (size_t)pass->batch, MOST_JOB_STEPS), 1);
+}
+
+void first_plan(struct pass *pass, int batch, bool repeats) {
+    pass->part = pass->batch = MIN(batch ? batch : DEFAULT_BATCH, pass->set.rows);
+    if (pass->model->device->backend->shares_host_memory)
+        set_supply(pass, SUPPLY_IN_PLACE);
+    else
+        set_supply(pass, repeats ? SUPPLY_RESIDENT : SUPPLY_STREAMED);
+}
+
+/* The next job: whole batches while there are any, and otherwise one part of one batch. */
+static struct slice next_slice(const struct pass *pass, const int *order, int first) {
+    int left = pass->set.rows - first, left_in_batch = MIN(pass->batch - first % pass->batch, left);
+    int rows = MIN(pass->part, left_in_batch), most = pass->watch ? MIN(pass->pace, pass->job_steps) : pass->job_steps;
+    return (struct slice){order, first, rows == pass->batch ? MIN(left / rows, most) : 1, rows};
+}
+
+static bool updates(const struct pass *pass) {
+    return pass->mode == MODE_TRAIN && !pass->gradients_only;
+}
+
+/* Moments that are on the device stay there, also for a pass that has no use for them. */
+static size_t optimizer_bytes(const struct pass *pass, const struct program *program) {
+    const struct store *moments = &pass->model->moments;
+    size_t bytes = updates(pass) || moments->device.at ? pool_block_bytes(moments->count * sizeof(float)) : 0;
+    if (pass->mode == MODE_PREDICT) return bytes;
+    return bytes + pool_block_bytes(sums_bytes(program)) + pool_block_bytes(sizeof(struct progress));
+}
+
+/* Preparing the program makes the libraries' handles and loads the kernels, so those come before the pool's pages. If
+ * it fails, the booking has only its slice and its data. */
+static wick_status book(struct pass *pass, const int *order, int first, struct booking *booking) {
+    *booking = (struct booking){.slice = next_slice(pass, order, first)};
+    booking->data = supply_bytes(pass, booking->slice);
+    struct program head = {.mode = pass->mode, .rows = booking->slice.rows, .frugal = pass->frugal};
+    TRY(model_program(pass->model, &pass->set.layout, head, &booking->program));
+    if (booking->program->rows < head.rows) { /* at a limit on sizes, not on memory */
+        pass->part = booking->program->rows;
+        booking->slice = next_slice(pass, order, first);
+        booking->data = supply_bytes(pass, booking->slice);
+    }
+    booking->weights = pool_block_bytes(pass->model->weights.count * sizeof(float));
+    booking->optimizer = optimizer_bytes(pass, booking->program);
+    booking->arena = pool_block_bytes(booking->program->arena_bytes);
+    return WICK_OK;
+}
+
+static size_t total_bytes(const struct booking *booking) {
+    return booking->weights + booking->optimizer + booking->arena + booking->data;
+}
+
+size_t model_room(const wick_model *model) {
+    const struct holding holdings[] = {model->weights.device, model->moments.device, model->sums, model->progress,
+                                       model->arena};
+    size_t room = pool_room(model->device->pool);
+    for (int i = 0; i < COUNT_OF(holdings); i++) room += pool_block_bytes(holdings[i].bytes);
+    for (const struct pass *pass = model->passes; pass; pass = pass->next) room += pass->data.bytes;
+    return room;
+}
+
+bool booking_fits(const wick_model *model, const struct booking *booking) {
+    return total_bytes(booking) <= model_room(model);
+}
+
+/* ---- Taking it ---- */
+
+static const char *largest_weight(const wick_model *model) {
+    const struct weight *largest = NULL;
+    for (int i = 0; i < model->weight_count; i++)
+        if (!largest || wick_elements(model->weight_list[i]->shape) > wick_elements(largest->shape))
+            largest = model->weight_list[i];
+    return largest ? largest->path : "";
+}
+
+static const char *largest_layer(const struct program *program) {
+    const char *layer = "";
+    size_t most = 0;
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++)
+        for (int i = 0; i < OP_OUTPUTS; i++) {
+            const struct tensor *tensor = &program->tensors[op->out[i]];
+            if (!in_arena(tensor) || tensor_extent(tensor, program->arena_rows) <= most) continue;
+            most = tensor_extent(tensor, program->arena_rows);
+            layer = op->layer;
+        }
+    return layer;
+}
+
+/* What the model needs whatever the batch size. */
+static wick_status hold_state(const struct pass *pass, const struct program *program) {
+    wick_model *model = pass->model;
+    TRY(initialize_weights(model));
+    TRY(store_to_device(model, &model->weights));
+    if (pass->mode == MODE_PREDICT) return WICK_OK;
+    if (updates(pass)) TRY(store_to_device(model, &model->moments));
+    TRY(hold(model, &model->sums, sums_bytes(program), BLOCK_MODEL));
+    return hold(model, &model->progress, sizeof(struct progress), BLOCK_MODEL);
+}
+
+static wick_status hold_all(struct pass *pass, const struct booking *booking) {
+    wick_model *model = pass->model;
+    int rows = booking->slice.rows;
+    if (hold_state(pass, booking->program))
+        return fail_in("taking %s for the weights%s, the largest being \"%s\"",
+                       bytes_phrase(booking->weights + booking->optimizer).text,
+                       pass->mode == MODE_TRAIN ? " and the optimizer" : "", largest_weight(model));
+    if (hold(model, &model->arena, booking->arena, BLOCK_MODEL))
+        return fail_in("taking %s for the activations of %d row%s, the largest being those of layer \"%s\"",
+                       bytes_phrase(booking->arena).text, rows, rows == 1 ? "" : "s", largest_layer(booking->program));
+    return supply_hold(pass, booking->slice) ? fail_in("taking %s for the data", bytes_phrase(booking->data).text)
+                                             : WICK_OK;
+}
+
+/* ---- Giving way ---- */
+
+/* The model's other passes are between runs, and take again what they lose. The sums matter only once a run is on. */
+static void let_go_of_spare(wick_model *model, bool running) {
+    for (struct pass *pass = model->passes; pass; pass = pass->next) let_go(model, &pass->data);
+    let_go(model, &model->arena);
+    if (running) return;
+    let_go(model, &model->sums);
+    let_go(model, &model->progress);
+}
+
+/* Makes the plan smaller than the booking that did not fit, if it can be. Trying a plan may mean compiling it, so
+ * those that plainly cannot fit either are passed over. */
+static bool shrink(struct pass *pass, const struct booking *booking) {
+    size_t all = model_room(pass->model), room = all - MIN(booking->weights + booking->optimizer, all);
+    size_t rows = (size_t)booking->slice.rows;
+    if (pass->supply == SUPPLY_RESIDENT && (pass->frugal || booking->data > room)) {
+        set_supply(pass, SUPPLY_STREAMED);
+    } else if (!pass->frugal) {
+        pass->frugal = true;
+    } else if (pass->supply == SUPPLY_STREAMED && pass->job_steps > 1) {
+        do pass->job_steps /= 2;
+        while (pass->job_steps > 1 && booking->arena + supply_bytes(pass, booking->slice) > room);
+    } else if (rows > 1) {
+        size_t row_bytes = (booking->arena + supply_bytes(pass, booking->slice)) / rows, part = rows;
+        do part = divide_up(part, 2);
+        while (part > 1 && part * row_bytes > room);
+        pass->part = (int)part;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+struct phrase plan_phrase(const struct pass *pass) {
+    struct phrase phrase = {""};
+    char parts[48];
+    snprintf(parts, sizeof parts, "batches go in parts of %d row%s", pass->part, pass->part == 1 ? "" : "s");
+    if (pass->frugal) list_item(phrase.text, sizeof phrase.text, "kernels use small workspaces");
+    if (pass->supply == SUPPLY_STREAMED) list_item(phrase.text, sizeof phrase.text, "the data stays on the host");
+    if (pass->part < pass->batch) list_item(phrase.text, sizeof phrase.text, parts);
+    return phrase;
+}
+
+/* Once, however many calls in a row come to the same plan. */
+static void log_plan(const struct pass *pass, const char *cause) {
+    struct phrase plan = plan_phrase(pass), *said = &pass->model->said_plans[pass->mode];
+    if (strcmp(plan.text, said->text) == 0) return;
+    *said = plan;
+    device_log(pass->model->device, WICK_LOG_NOTE, "wick: memory is short, so %s (%s)", plan.text, cause);
+}
+
+static wick_status refuse(const struct pass *pass, const struct booking *booking) {
+    wick_device *device = pass->model->device;
+    char least[MESSAGE_BYTES / 4] = "";
+    if (booking->program)
+        snprintf(least, sizeof least, ", as even one row at a time needs %s in all",
+                 bytes_phrase(pool_footprint(device->pool, total_bytes(booking))).text);
+    pool_trim(device->pool);
+    return fail(WICK_NO_MEMORY,
+                "out of memory on %s, %s. No batch size fits%s; free some memory, allow wick more, or make the model "
+                "or its rows smaller",
+                device->name, wick_error(), least);
+}
+
+wick_status make_room(struct pass *pass, const int *order, int first, struct booking *booking) {
+    struct kept_error cause;
+    for (int shortages = 0;; shortages++) {
+        unsigned refusals = pool_refusals();
+        wick_status status = book(pass, order, first, booking);
+        if (!status) status = hold_all(pass, booking);
+        if (!status && shortages > 1) log_plan(pass, cause.message);
+        if (status != WICK_NO_MEMORY) return status;
+
+        /* The host or a library may do with the pages that the pool can spare, but gains nothing by a smaller plan. */
+        bool in_pool = pool_refusals() != refusals;
+        if (shortages && !in_pool) return status;
+        if (shortages == 1) cause = keep_latest_error();
+        let_go_of_spare(pass->model, first > 0);
+        if (!in_pool) pool_trim(pass->model->device->pool);
+        if (shortages && !shrink(pass, booking)) return refuse(pass, booking);
+    }
+}
+
+wick_status foresee_room(struct pass *pass, struct booking *booking) {
+    for (;;) {
+        unsigned refusals = pool_refusals();
+        wick_status status = book(pass, NULL, 0, booking); /* vetting cuDNN's engines borrows from the pool */
+        bool is_short = status ? pool_refusals() != refusals : !booking_fits(pass->model, booking);
+        if (!is_short) return status;
+        if (!shrink(pass, booking)) return status ? refuse(pass, booking) : WICK_OK;
+    }
+}
