@@ -268,6 +268,19 @@ typedef struct {
     size_t size_;
     wick_node input;
     const char *name;
+    int window[2]; /* required */
+    int stride[2]; /* [the window] */
+    wick_padding padding;
+} wick_max_pool2d_opts;
+
+/* The largest value in each window of [height, width, channels]. */
+wick_node wick_max_pool2d_with(wick_model *model, const wick_max_pool2d_opts *opts);
+#define wick_max_pool2d(model, ...) wick_max_pool2d_with(model, WICK_OPTS_(wick_max_pool2d, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
     int vocabulary; /* required; ids run from 0 to vocabulary - 1 */
     int units;      /* required */
     bool mask_zero; /* id 0 is padding, which later LSTMs and losses skip */

@@ -61,6 +61,16 @@ static wick_node add_conv(struct maker *m, wick_node x, bool keeps_size) {
     return transposes ? wick_conv2d_transpose_with(m->model, &opts) : wick_conv2d_with(m->model, &opts);
 }
 
+static wick_node add_pool(struct maker *m, wick_node x) {
+    wick_max_pool2d_opts opts = {.input = x, .padding = chance(m, 2) ? WICK_VALID : WICK_SAME};
+    for (int axis = 0; axis < 2; axis++) {
+        opts.window[axis] = draw(m, 1, 4);
+        opts.stride[axis] = draw(m, 1, 3);
+        if (opts.window[axis] > x->shape.size[axis]) opts.padding = WICK_SAME;
+    }
+    return wick_max_pool2d_with(m->model, &opts);
+}
+
 static wick_node add_lstm(struct maker *m, wick_node x, bool sequences) {
     wick_lstm_opts opts = {.input = x, .units = draw_width(m), .return_sequences = sequences};
     opts.bidirectional = chance(m, 4);
@@ -72,8 +82,10 @@ static wick_node image_branch(struct maker *m, const char *name, bool any) {
     wick_shape shape = {3, {WICK_ANY, WICK_ANY, draw_width(m)}};
     for (int axis = 0; axis < 2 && !any; axis++) shape.size[axis] = draw(m, 1, 8 * m->scale);
     wick_node x = wick_input(m->model, name, WICK_F32, shape);
-    for (int layers = draw(m, 1, 3); layers; layers--)
+    for (int layers = draw(m, 1, 3); layers; layers--) {
         x = chance(m, 5) ? wick_concat(m->model, add_conv(m, x, true), x) : add_conv(m, x, false);
+        if (!m->smooth && chance(m, 4)) x = add_pool(m, x);
+    }
     return x;
 }
 

@@ -24,8 +24,11 @@ static wick_status check_size(const struct option *option, int value, int most) 
     return WICK_OK;
 }
 
-static wick_status settle_pair(const struct option *option, int *pair) {
-    if (!pair[0] && !pair[1] && !option->required) pair[0] = 1;
+static wick_status settle_pair(const struct option *option, void *opts) {
+    static const int ones[2] = {1, 1};
+    int *pair = option_in(option, opts);
+    if (!pair[0] && !pair[1] && !option->required)
+        memcpy(pair, option->follows ? option_in(option->follows, opts) : ones, sizeof ones);
     if (!pair[1]) pair[1] = pair[0];
     TRY(check_size(option, pair[0], MAX_PAIR));
     return check_size(option, pair[1], MAX_PAIR);
@@ -55,10 +58,11 @@ static wick_status settle_float(const struct option *option, float *value) {
                 is_fraction ? "below 1" : "finite");
 }
 
-static wick_status settle(const struct option *option, void *value) {
+static wick_status settle(const struct option *option, void *opts) {
+    void *value = option_in(option, opts);
     switch (option->kind) {
     case OPTION_COUNT: return check_size(option, *(int *)value, MAX_COUNT);
-    case OPTION_PAIR: return settle_pair(option, value);
+    case OPTION_PAIR: return settle_pair(option, opts);
     case OPTION_CHOICE: return check_choice(option, *(int *)value);
     case OPTION_SHAPE: return check_shape(option, *(wick_shape *)value);
     case OPTION_AMOUNT:
@@ -68,7 +72,7 @@ static wick_status settle(const struct option *option, void *value) {
 }
 
 wick_status settle_options(const struct option *table, void *opts) {
-    for (; table->key; table++) TRY(settle(table, option_in(table, opts)));
+    for (; table->key; table++) TRY(settle(table, opts));
     return WICK_OK;
 }
 

@@ -23,8 +23,9 @@ struct option {
     size_t offset;
     enum option_kind kind;
     bool required;
-    float fallback;             /* a float's default */
-    const char *const *choices; /* ends with NULL */
+    float fallback;               /* a float's default */
+    const char *const *choices;   /* ends with NULL */
+    const struct option *follows; /* an earlier pair, which is this one's default */
 };
 
 #define OPTION(opts_type, field, ...) \

@@ -1,41 +1,16 @@
 /* Convolution, and its transpose. A transposed convolution is the data direction of the convolution that would take
  * its output back to its input, and its filter has that convolution's layout. */
-#include "layers/layer.h"
+#include "layers/window.h"
 
-#include <limits.h>
-
-static int dilated_taps(const wick_conv2d_opts *opts, int axis) {
-    return (opts->kernel[axis] - 1) * opts->dilation[axis] + 1;
-}
-
-static int64_t output_size(const wick_conv2d_opts *opts, bool transposed, int axis, int64_t in) {
-    int span = dilated_taps(opts, axis), stride = opts->stride[axis];
-    if (transposed) return in * stride + (opts->padding == WICK_SAME ? 0 : MAX(span - stride, 0));
-    if (opts->padding == WICK_SAME) return (in + stride - 1) / stride;
-    return in < span ? 0 : (in - span) / stride + 1;
+static struct window window_of(const wick_conv2d_opts *opts) {
+    return (struct window){opts->kernel, opts->stride, opts->dilation, opts->padding};
 }
 
 static wick_status shape(const struct wick_layer *layer, const wick_shape *in, wick_shape *out) {
     const wick_conv2d_opts *opts = layer->opts;
-    TRY(need_axes(in[0], 3, "[height, width, channels]"));
     if (opts->stride[0] * opts->stride[1] > 1 && opts->dilation[0] * opts->dilation[1] > 1)
         return fail(WICK_INVALID, "it has both a stride and a dilation above 1; use one or the other");
-
-    *out = WICK_SHAPE(WICK_ANY, WICK_ANY, opts->filters);
-    for (int axis = 0; axis < 2; axis++) {
-        if (in->size[axis] == WICK_ANY) continue;
-        int64_t size = output_size(opts, layer->type == &conv2d_transpose_layer, axis, in->size[axis]);
-        if (size == 0)
-            return fail(WICK_INVALID,
-                        "its kernel spans %d x %d, more than its input, %s; use a smaller one, or "
-                        "`same` padding",
-                        dilated_taps(opts, 0), dilated_taps(opts, 1), shape_phrase(in[0]).text);
-        if (MAX(size, in->size[axis]) > INT_MAX / 2)
-            return fail(WICK_INVALID, "its input, %s, gives it an axis longer than the limit of 2^30 - 1",
-                        shape_phrase(in[0]).text);
-        out->size[axis] = (int)size;
-    }
-    return WICK_OK;
+    return window_shape(window_of(opts), layer->type == &conv2d_transpose_layer, in[0], opts->filters, out);
 }
 
 static void declare_weights(struct wick_layer *layer) {
@@ -48,17 +23,9 @@ static void declare_weights(struct wick_layer *layer) {
     if (!opts->no_bias) declare_weight(layer, "bias", WICK_SHAPE(opts->filters), INIT_ZEROS, opts->frozen);
 }
 
-/* The padding is whatever the last output reaches beyond the input, with the odd cell at the end. */
-static struct conv_axis make_axis(const wick_conv2d_opts *opts, int axis, wick_shape x, wick_shape y) {
-    int beyond = (y.size[axis] - 1) * opts->stride[axis] + dilated_taps(opts, axis) - x.size[axis];
-    return (struct conv_axis){x.size[axis],       y.size[axis],         opts->kernel[axis],
-                              opts->stride[axis], opts->dilation[axis], MAX(beyond, 0) / 2};
-}
-
 static void lower_direction(const struct lowering *l, enum op_kind kind, wick_shape x, wick_shape y) {
     const wick_conv2d_opts *opts = l->opts;
-    struct op op = {kind, .in = {l->in->tensor, l->weights[0]},
-                    .conv = {make_axis(opts, 0, x, y), make_axis(opts, 1, x, y), last_size(x), last_size(y)}};
+    struct op op = {kind, .in = {l->in->tensor, l->weights[0]}, .conv = window_conv(window_of(opts), x, y)};
     lower_activation(l, program_result(l->program, wick_elements(l->out->shape), op), l->weights[1], opts->activation);
 }
 
@@ -69,8 +36,6 @@ static void lower(const struct lowering *l) {
 static void lower_transposed(const struct lowering *l) {
     lower_direction(l, OP_CONV_DATA, l->out->shape, l->in->shape);
 }
-
-static const char *const padding_names[] = {"valid", "same", NULL};
 
 static const struct option options[] = {
     OPTION(wick_conv2d_opts, filters, OPTION_COUNT, .required = true),

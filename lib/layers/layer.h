@@ -75,7 +75,7 @@ struct layer_type {
 };
 
 extern const struct layer_type input_layer, dense_layer, conv2d_layer, conv2d_transpose_layer, embedding_layer,
-    lstm_layer, concat_layer, flatten_layer, reshape_layer, activation_layer;
+    lstm_layer, concat_layer, flatten_layer, reshape_layer, activation_layer, max_pool2d_layer;
 
 wick_status find_layer_type(const char *name, const struct layer_type **type);
 

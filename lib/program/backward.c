@@ -61,6 +61,13 @@ static void derive_concat(struct backward *b, const struct op *op, tensor_id d) 
     }
 }
 
+static void derive_max_pool(struct backward *b, int place, tensor_id d) {
+    tensor_id chosen = program_rows(b->program, size_of(b->program, d), d);
+    struct op *op = &b->program->ops[place];
+    op->out[1] = chosen;
+    derive(b, op->in[0], (struct op){OP_MAX_POOL_BACKWARD, .in = {d, chosen}, .conv = op->conv});
+}
+
 static void derive_lstm(struct backward *b, int place, tensor_id d) {
     struct program *program = b->program;
     struct op op = program->ops[place];
@@ -89,6 +96,7 @@ static void derive_op(struct backward *b, int place) {
     case OP_CONV_DATA: derive_conv(b, &op, d); break;
     case OP_ACTIVATE: derive_activate(b, &op, d); break;
     case OP_CONCAT: derive_concat(b, &op, d); break;
+    case OP_MAX_POOL: derive_max_pool(b, place, d); break;
     case OP_LSTM: derive_lstm(b, place, d); break;
     case OP_GATHER: derive(b, op.in[0], (struct op){OP_SCATTER, .in = {d, op.in[1]}, .width = op.width}); break;
     case OP_SOFTMAX:

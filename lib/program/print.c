@@ -16,14 +16,14 @@ static void list_tensors(const struct program *program, const tensor_id *ids, in
 void program_print(const struct program *program, FILE *to) {
     int layer_width = (int)strlen("layer"), stage = 0;
     for (int i = 0; i < program->op_count; i++) layer_width = MAX(layer_width, (int)strlen(program->ops[i].layer));
-    fprintf(to, "  stage  %-*s  %-16s  %-36s  kernel\n", layer_width, "layer", "op", "tensors");
+    fprintf(to, "  stage  %-*s  %-17s  %-36s  kernel\n", layer_width, "layer", "op", "tensors");
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         char in[96] = "", out[64] = "", both[168], number[16] = "";
         list_tensors(program, op->in, OP_INPUTS, in, sizeof in);
         list_tensors(program, op->out, OP_OUTPUTS, out, sizeof out);
         snprintf(both, sizeof both, "%s%s-> %s", in, *in ? " " : "", out);
         if (!op->joined) snprintf(number, sizeof number, "%d", ++stage);
-        fprintf(to, "  %5s  %-*s  %-16s  %-36s  %s\n", number, layer_width, op->layer, op_name(op), both,
+        fprintf(to, "  %5s  %-*s  %-17s  %-36s  %s\n", number, layer_width, op->layer, op_name(op), both,
                 op->kernel ? op->kernel : "");
     }
     fprintf(to, "  t: in the arena, c: on the chip, s: scratch, w: a weight, g: a gradient or a tally\n");

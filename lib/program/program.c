@@ -101,6 +101,8 @@ const char *op_name(const struct op *op) {
         [OP_SOFTMAX_BACKWARD] = "softmax_backward",
         [OP_CONCAT] = "concat",
         [OP_SLICE] = "slice",
+        [OP_MAX_POOL] = "max_pool",
+        [OP_MAX_POOL_BACKWARD] = "max_pool_backward",
         [OP_GATHER] = "gather",
         [OP_SCATTER] = "scatter",
         [OP_MAP_STEPS] = "map_steps",

@@ -52,6 +52,10 @@ enum op_kind {
     OP_CONCAT,           /* a, b, [c], ... -> y; each of y's positions is `width` wide, and has a's, then b's, ... */
     OP_SLICE,            /* x -> y; of each of x's positions, `width` wide, y gets the columns from `first_column` */
 
+    /* `conv` is the window. `chosen` has the number of each maximum's tap, the first of them where there is a tie. */
+    OP_MAX_POOL,          /* x -> y, [chosen] */
+    OP_MAX_POOL_BACKWARD, /* dy, chosen -> dx */
+
     /* A table is a weight, or each row has its own. Its entries are `width` wide. An index of -1 stands for zeros. */
     OP_GATHER,    /* table, indices -> the entries */
     OP_SCATTER,   /* entries' gradients, indices -> the table's: added to a sum, or a whole TENSOR_ROWS */

@@ -1,4 +1,5 @@
 /* This file, with the headers beside it, is compiled once for each instruction set, which VECTORS names. */
+#include "cpu/vector/pool.h"
 #include "cpu/vector/recur.h"
 #include "cpu/vector/update.h"
 
@@ -24,6 +25,8 @@ const struct vector_kernels TABLE(VECTORS) = {
             [OP_SOFTMAX_BACKWARD] = run_softmax_backward,
             [OP_CONCAT] = run_concat,
             [OP_SLICE] = run_slice,
+            [OP_MAX_POOL] = run_max_pool,
+            [OP_MAX_POOL_BACKWARD] = run_max_pool_backward,
             [OP_GATHER] = run_gather,
             [OP_SCATTER] = run_scatter,
             [OP_MAP_STEPS] = run_map_steps,

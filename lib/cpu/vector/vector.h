@@ -106,3 +106,7 @@ TEMPLATE void store_some(float *to, vector v, int count) {
 TEMPLATE vector keep_where(lane_mask mask, vector v) {
     return (vector)(mask & (lane_mask)v);
 }
+
+TEMPLATE vector choose(lane_mask mask, vector yes, vector no) {
+    return (vector)((mask & (lane_mask)yes) | (~mask & (lane_mask)no));
+}

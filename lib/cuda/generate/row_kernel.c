@@ -131,6 +131,13 @@ static void write_loss(struct row_writer *r, const struct op *op) {
                view_of(r, op->out[2]).text, (int)(op - w->stage->ops));
 }
 
+static void write_pool(struct row_writer *r, const struct op *op) {
+    bool back = op->kind == OP_MAX_POOL_BACKWARD;
+    write_line(r->w, "    %s_row(%s, %s, %s, %s);", op_name(op),
+               conv_code(r->w, op->conv, op_varies(r->w->program, op)).text, view_of(r, op->in[0]).text,
+               view_of(r, back ? op->in[1] : op->out[0]).text, view_of(r, op->out[!back]).text);
+}
+
 static struct code feed_code(struct writer *w, const struct op *op) {
     return code_of("feed_row(%s, %s, row)", control_code(w).text, variable(w, op->feed.index).text);
 }
@@ -167,6 +174,8 @@ static void write_call(struct row_writer *r, const struct op *op) {
         for (int i = 0, first = 0; i < OP_INPUTS && op->in[i]; i++) first += write_columns(r, op, op->in[i], first);
         break;
     case OP_SLICE: write_columns(r, op, op->out[0], op->first_column); break;
+    case OP_MAX_POOL:
+    case OP_MAX_POOL_BACKWARD: write_pool(r, op); break;
     case OP_LOSS: write_loss(r, op); break;
     default: write_usual(r, op); break;
     }

@@ -20,7 +20,8 @@ OP char *feed_row(const control *job, int feed, int row) {
 OP void prefetch_row(const char *from, int count, int element_bytes) {
 #ifdef __CUDA_ARCH__
     const int sector = 32;
-    SHARE (i, (count * element_bytes + sector - 1) / sector) asm volatile("prefetch.global.L2 [%0];" ::"l"(from + i * sector));
+    SHARE (i, (count * element_bytes + sector - 1) / sector)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(from + i * sector));
 #endif
 }
 
@@ -61,6 +62,39 @@ OP void sum_row(int width, view x, float *sums) {
 
 OP void hand_in_sums(const float *sums, int size, tray to) {
     SHARE (i, size) hand_in(to, size, i, sums[i]);
+}
+
+/* ---- Max pooling ---- */
+
+OP void max_pool_row(conv c, view x, view y, view chosen) {
+    for (unsigned at = worker(); at < y.size; at += workers()) {
+        int k = at % c.channels, q = at / c.channels % c.across.out, p = at / c.channels / c.across.out, place = -1;
+        float best = 0;
+        for (int tap = 0; tap < c.down.taps * c.across.taps; tap++) {
+            int i = tap_source(c.down, p, tap / c.across.taps), j = tap_source(c.across, q, tap % c.across.taps);
+            float value = *element(x, (max(i, 0) * c.across.in + max(j, 0)) * c.channels + k);
+            if (i >= 0 && j >= 0 && (place < 0 || value > best)) best = value, place = tap;
+        }
+        *element(y, at) = best;
+        if (chosen.at) *element(chosen, at) = place;
+    }
+}
+
+/* Each element of x asks the windows that cover it whether they chose it, so no two threads write the same place. */
+OP void max_pool_backward_row(conv c, view dy, view chosen, view dx) {
+    fill(dx, [&](unsigned at) {
+        int k = at % c.channels, pixel = at / c.channels;
+        int i = pixel / c.across.in + c.down.pad, j = pixel % c.across.in + c.across.pad;
+        float sum = 0;
+        for (int r = i % c.down.stride; r < c.down.taps && r <= i; r += c.down.stride)
+            for (int s = j % c.across.stride; s < c.across.taps && s <= j; s += c.across.stride) {
+                int p = (i - r) / c.down.stride, q = (j - s) / c.across.stride;
+                int from = (p * c.across.out + q) * c.channels + k;
+                if (p < c.down.out && q < c.across.out && *element(chosen, from) == r * c.across.taps + s)
+                    sum += *element(dy, from);
+            }
+        return sum;
+    });
 }
 
 /* ---- Moving things about ---- */
@@ -166,7 +200,8 @@ OP void score_classes(int kind, bool sparse, int width, scoring s) {
         class_target target = {sparse ? NULL : element(s.target, at * width), sparse ? index_at(s.target, at) : 0};
         score result = {0, 0};
         if (!masked) result = classes_loss(kind, element(s.y, at * width), target, width, s.scale.gradient, gradient);
-        if (masked && gradient) EACH_LANE (i, width) gradient[i] = 0;
+        if (masked && gradient)
+            EACH_LANE (i, width) gradient[i] = 0;
         if (thread() % WARP == 0) record(s, at, masked, result);
     }
 }
