@@ -1,6 +1,7 @@
 /* The planner. A tensor is alive from the stage that writes it to the last that reads it, and tensors that are never
  * alive together share memory. Packing them perfectly is NP-hard; placing the large ones first, each at the lowest
  * offset that is free throughout its life, comes close. */
+#include "base/random.h"
 #include "program/program.h"
 
 /* The memory of one tensor, and of the results that overwrite it in turn. */
@@ -107,13 +108,15 @@ static int larger_first(const void *left, const void *right) {
     return a->size != b->size ? (a->size < b->size) - (a->size > b->size) : a->owner - b->owner;
 }
 
-/* Moves the buffer that ended highest to the front, where it is placed before those that were in its way. */
-static void promote_highest(struct planner *p, size_t total) {
+/* Has the buffer that ended highest placed earlier, before some of those that were in its way. Any fixed rule soon goes
+ * round in a circle, so how much earlier is drawn at random, and now and then so is the buffer. */
+static void promote(struct planner *p, size_t total, uint64_t key) {
     int i = 0;
     while (p->buffers[i].offset + p->buffers[i].size != total) i++;
-    struct buffer highest = p->buffers[i];
-    for (; i; i--) p->buffers[i] = p->buffers[i - 1];
-    p->buffers[0] = highest;
+    if (!random_below(key, 0, 4)) i = random_below(key, 1, p->buffer_count);
+    struct buffer promoted = p->buffers[i];
+    for (int place = random_below(key, 2, MAX(i, 1)); i > place; i--) p->buffers[i] = p->buffers[i - 1];
+    p->buffers[i] = promoted;
 }
 
 static void keep_placing(struct planner *p, size_t total) {
@@ -124,14 +127,15 @@ static void keep_placing(struct planner *p, size_t total) {
 }
 
 static void pack(struct planner *p) {
-    enum { MOST_TRIES = 64 };
+    enum { MOST_TRIES = 1024, MOST_COMPARISONS = 1 << 26 };
+    long most_tries = MIN(MOST_TRIES, 1 + MOST_COMPARISONS / (1 + (long)p->buffer_count * p->buffer_count));
     size_t best = SIZE_MAX, least = most_alive(p, true), good_enough = least + least / 32;
     qsort(p->buffers, (size_t)p->buffer_count, sizeof *p->buffers, larger_first);
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
+    for (int tries = 0; tries < most_tries; tries++) {
         size_t total = place_all(p);
         if (total < best) keep_placing(p, best = total);
         if (best <= good_enough) return;
-        promote_highest(p, total);
+        promote(p, total, random_bits(0, (uint64_t)tries));
     }
 }
 
