@@ -44,6 +44,18 @@ wick_status store_to_device(wick_model *model, struct store *store) {
     return WICK_OK;
 }
 
+wick_status store_to_host(wick_model *model, struct store *store) {
+    if (!store->device.at) return WICK_OK;
+    float *values = NEW(float, store->count);
+    if (!values || store_read(model, store, 0, store->count, values)) {
+        free(values);
+        return failure();
+    }
+    let_go(model, &store->device);
+    store->host = values;
+    return WICK_OK;
+}
+
 wick_status store_read(wick_model *model, const struct store *store, size_t offset, size_t count, float *to) {
     if (store->device.at)
         return model->device->backend->read(model->queue, to, (float *)store->device.at + offset, count * sizeof *to);

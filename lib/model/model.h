@@ -19,7 +19,7 @@ struct holding {
     size_t bytes;
 };
 
-/* Floats that are on the host until a program needs them, and on the device from then on. In neither, they are zeros.
+/* Floats that are on the host until a program needs them, and then on the device. In neither, they are zeros.
  * So a model can be loaded, looked at and saved without taking any of the device's memory. */
 struct store {
     size_t count;
@@ -128,6 +128,7 @@ wick_status hold(wick_model *model, struct holding *holding, size_t bytes, enum 
 void let_go(wick_model *model, struct holding *holding);
 
 wick_status store_to_device(wick_model *model, struct store *store);
+wick_status store_to_host(wick_model *model, struct store *store);
 wick_status store_read(wick_model *model, const struct store *store, size_t offset, size_t count, float *to);
 wick_status store_write(wick_model *model, struct store *store, size_t offset, size_t count, const float *from);
 void store_free(wick_model *model, struct store *store);

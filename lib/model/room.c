@@ -178,16 +178,25 @@ static void log_plan(const struct pass *pass, const char *cause) {
 }
 
 static wick_status refuse(const struct pass *pass, const struct booking *booking) {
-    wick_device *device = pass->model->device;
+    const wick_device *device = pass->model->device;
     char least[MESSAGE_BYTES / 4] = "";
     if (booking->program)
-        snprintf(least, sizeof least, ", as even one row at a time needs %s in all",
+        snprintf(least, sizeof least, ", as even one row at a time needs at least %s in all",
                  bytes_phrase(pool_footprint(device->pool, total_bytes(booking))).text);
-    pool_trim(device->pool);
     return fail(WICK_NO_MEMORY,
                 "out of memory on %s, %s. No batch size fits%s; free some memory, allow wick more, or make the model "
                 "or its rows smaller",
                 device->name, wick_error(), least);
+}
+
+/* A model that cannot run stands in no other's way, and its next try is not split by the gaps of this one. */
+static wick_status withdraw(wick_model *model) {
+    struct kept_error error = keep_latest_error();
+    store_to_host(model, &model->weights);
+    store_to_host(model, &model->moments);
+    pool_trim(model->device->pool);
+    restore_error(&error);
+    return error.status;
 }
 
 wick_status make_room(struct pass *pass, const int *order, int first, struct booking *booking) {
@@ -205,7 +214,10 @@ wick_status make_room(struct pass *pass, const int *order, int first, struct boo
         if (shortages == 1) cause = keep_latest_error();
         let_go_of_spare(pass->model, first > 0);
         if (!in_pool) pool_trim(pass->model->device->pool);
-        if (shortages && !shrink(pass, booking)) return refuse(pass, booking);
+        if (shortages && !shrink(pass, booking)) {
+ refuse(pass, booking);
+ return withdraw(pass->model);
+}
     }
 }
 
