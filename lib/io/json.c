@@ -7,11 +7,25 @@ wick_status json_failure(void) {
     return fail(WICK_NO_MEMORY, "the host is out of memory");
 }
 
+struct json_reader {
+    const char *next, *end;
+};
+
+/* Jansson drops a byte that it has no memory for and goes on, and the next number clears errno. So it gets one byte at
+ * a time, and none after such a failure. */
+static size_t read_byte(void *to, size_t room, void *context) {
+    struct json_reader *reader = context;
+    (void)room;
+    if (errno == ENOMEM || reader->next == reader->end) return 0;
+    *(char *)to = *reader->next++;
+    return 1;
+}
+
 wick_status parse_json(const char *text, size_t bytes, const char *what, json_t **json) {
     json_error_t error;
     errno = 0;
-    *json = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &error);
-    if (errno == ENOMEM) { /* Jansson may have gone on with part of a token. */
+    *json = json_load_callback(read_byte, &(struct json_reader){text, text + bytes}, JSON_REJECT_DUPLICATES, &error);
+    if (errno == ENOMEM) {
         json_decref(*json);
         *json = NULL;
         return json_failure();
