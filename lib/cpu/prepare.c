@@ -9,7 +9,8 @@ enum {
     THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
     COMBINE_COST = 32,          /* multiplications that take as long as combining one sum */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
-    RECURRENCE_ROWS = 12,       /* two tiles' worth: with few, each step waits on loading the weights */
+    PRODUCT_PIXELS = 4,         /* a tile with fewer waits on loading the weights */
+    RECURRENCE_ROWS = 12,       /* two tiles' worth, as each step loads the weights anew */
 };
 
 enum method { TILED, BLAS, PLAIN };
@@ -46,11 +47,11 @@ static bool can_finish(const struct program *program, const struct op *op, const
 struct costs {
     double multiplications;
     size_t weight_floats; /* read or written, however few the rows */
-    bool recurs;
+    size_t least_rows;
 };
 
 static struct costs count_costs(const struct program *program) {
-    struct costs costs = {0};
+    struct costs costs = {.least_rows = 1};
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         costs.multiplications += (double)size_of(program, op->in[0]) * (op->kind != OP_GATHER);
         if (!is_conv(op) && !is_recurrence(op)) continue;
@@ -58,7 +59,8 @@ static struct costs count_costs(const struct program *program) {
         int uses = is_conv(op) ? conv.down.out * conv.across.out : op->lstm.steps;
         costs.multiplications += (double)conv_w_size(conv) * uses;
         costs.weight_floats += (size_t)conv_w_size(conv);
-        costs.recurs |= is_recurrence(op);
+        size_t rows = is_recurrence(op) ? RECURRENCE_ROWS : divide_up(PRODUCT_PIXELS, (size_t)uses);
+        costs.least_rows = MAX(costs.least_rows, rows);
     }
     return costs;
 }
@@ -77,7 +79,7 @@ static int choose_rows(const struct program *program, struct costs costs, const 
     size_t members = (size_t)(plan->threads / plan->teams),
            share = divide_up((size_t)program->rows, (size_t)plan->teams);
     size_t rows = MAX(CACHE_BYTES, costs.weight_floats * sizeof(float)) / MAX(row_bytes, 1);
-    rows = MAX(rows, costs.recurs ? RECURRENCE_ROWS : 1) * members;
+    rows = MAX(rows, costs.least_rows) * members;
     return (int)divide_up(share, divide_up(share, rows));
 }
 
