@@ -88,9 +88,10 @@ void blas_conv(const struct call *call) {
         run_block(call, (int)first, (int)MIN(block, mine.end - first));
 }
 
-void blas_product(const struct call *call, const float *in, int pitch, float *out) {
+void blas_product(const struct call *call, const float *in, int rows, float *out) {
     int units = call->op->lstm.units, gates = 4 * units;
     bool forward = call->op->kind == OP_RECUR;
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, forward ? CblasNoTrans : CblasTrans, call->rows, forward ? gates : units,
-                forward ? units : gates, 1, in, pitch, call->in[1], gates, 0, out, forward ? gates : units);
+    int depth = forward ? units : gates, columns = forward ? gates : units;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, forward ? CblasNoTrans : CblasTrans, rows, columns, depth, 1, in, depth,
+                call->in[1], gates, 0, out, columns);
 }

@@ -27,9 +27,10 @@ struct call {
 
 typedef void kernel(const struct call *call);
 
-/* `out` [rows, columns] = `in`, whose rows are `pitch` apart, times a recurrence's matrix or, going back, its
- * transpose. */
-typedef void step_product(const struct call *call, const float *in, int pitch, float *out);
+/* `out` = `in` times a recurrence's matrix or, going back, its transpose. */
+typedef void step_product(const struct call *call, const float *in, int rows, float *out);
+
+enum { RECURRENCE_SCRATCH = 8 }; /* floats for each unit of each row */
 
 struct op_plan {
     kernel *run;

@@ -17,11 +17,11 @@ void plain_conv(const struct call *call) {
                 out[at] += conv_filter_element(conv, a + row * x_size, b + row * y_size, at);
 }
 
-void plain_product(const struct call *call, const float *in, int pitch, float *out) {
+void plain_product(const struct call *call, const float *in, int rows, float *out) {
     struct conv conv = product_conv(1, call->op->lstm.units, 4 * call->op->lstm.units);
     bool forward = call->op->kind == OP_RECUR;
     int columns = forward ? conv.filters : conv.channels;
-    for (int row = 0; row < call->rows; row++, in += pitch)
+    for (int row = 0; row < rows; row++, in += forward ? conv.channels : conv.filters)
         for (int at = 0; at < columns; at++)
             *out++ = forward ? conv_forward_element(conv, in, call->in[1], at)
                              : conv_data_element(conv, in, call->in[1], at);

@@ -103,7 +103,9 @@ static wick_status choose_kernel(struct program *program, struct op *op, wick_ke
         plan->packs = direction != OP_CONV_FILTER;
         if (plan->tiling->dots) op->kernel = "dot products";
     }
-    size_t scratch = is_recurrence(op) ? 5 * (size_t)op->lstm.units : plan->tiling ? plan->tiling->copy_floats : 0;
+    size_t scratch = is_recurrence(op) ? RECURRENCE_SCRATCH * (size_t)op->lstm.units
+                     : plan->tiling    ? plan->tiling->copy_floats
+                                       : 0;
     program->layer = op->layer;
     if (scratch) op->out[OUT_SCRATCH] = program_rows(program, scratch, 0);
     return program->status;

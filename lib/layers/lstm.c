@@ -22,14 +22,18 @@ static void declare_weights(struct wick_layer *layer) {
     }
 }
 
-static tensor_id move_steps(const struct lowering *l, tensor_id x, int width, enum step_map kind, bool reversed) {
+static tensor_id map(const struct lowering *l, enum step_map kind, bool reversed) {
     int steps = l->in->shape.size[0];
-    size_t count = kind == MAP_LAST ? 1 : (size_t)steps;
-    tensor_id map = program_rows(l->program, count, kind == MAP_LAST ? 0 : x);
-    tensor_id moved = program_rows(l->program, count * (size_t)width, map);
+    tensor_id indices =
+        kind == MAP_LAST ? program_rows(l->program, 1, 0) : program_rows(l->program, (size_t)steps, l->in->tensor);
     program_add(l->program,
-                (struct op){OP_MAP_STEPS, .in = {l->in->mask}, .out = {map}, .map = {kind, steps, reversed}});
-    program_add(l->program, (struct op){OP_GATHER, .in = {x, map}, .out = {moved}, .width = width});
+                (struct op){OP_MAP_STEPS, .in = {l->in->mask}, .out = {indices}, .map = {kind, steps, reversed}});
+    return indices;
+}
+
+static tensor_id move_steps(const struct lowering *l, tensor_id x, int width, tensor_id indices) {
+    tensor_id moved = program_rows(l->program, size_of(l->program, indices) * (size_t)width, indices);
+    program_add(l->program, (struct op){OP_GATHER, .in = {x, indices}, .out = {moved}, .width = width});
     return moved;
 }
 
@@ -39,12 +43,13 @@ static tensor_id lower_direction(const struct lowering *l, bool reversed) {
     int steps = l->in->shape.size[0], features = l->in->shape.size[1];
     bool packs = l->in->mask || reversed;
 
-    tensor_id x = packs ? move_steps(l, l->in->tensor, features, MAP_PACK, reversed) : l->in->tensor;
-    tensor_id h =
-        program_result(l->program, (size_t)steps * (size_t)opts->units,
-                       (struct op){OP_LSTM, .in = {x, w[0], w[1], w[2]}, .lstm = {steps, features, opts->units}});
-    if (!opts->return_sequences) return move_steps(l, h, opts->units, MAP_LAST, reversed);
-    return packs ? move_steps(l, h, opts->units, opts->bidirectional ? MAP_SPREAD : MAP_HOLD, reversed) : h;
+    tensor_id last = l->in->mask ? map(l, MAP_LAST, reversed) : 0;
+    tensor_id x = packs ? move_steps(l, l->in->tensor, features, map(l, MAP_PACK, reversed)) : l->in->tensor;
+    struct op lstm = {OP_LSTM, .in = {x, w[0], w[1], w[2], [IN_LAST_STEP] = last},
+                      .lstm = {steps, features, opts->units}};
+    tensor_id h = program_result(l->program, (size_t)steps * (size_t)opts->units, lstm);
+    if (!opts->return_sequences) return move_steps(l, h, opts->units, last ? last : map(l, MAP_LAST, reversed));
+    return packs ? move_steps(l, h, opts->units, map(l, opts->bidirectional ? MAP_SPREAD : MAP_HOLD, reversed)) : h;
 }
 
 static void lower(const struct lowering *l) {

@@ -77,6 +77,11 @@ enum op_kind {
 
 enum { OP_INPUTS = 8, OP_OUTPUTS = 5 };
 enum { IN_BIAS = 2, IN_SAVED = 3 };
+
+/* A masked LSTM's ops, and the products that it expands to, get each row's last live step (MAP_LAST) in this slot. What
+ * lies beyond it is never used, so a kernel may skip it and leave its results there undefined. A recurrence skips both
+ * ways or neither, and going back it leaves zeros. A product may skip only if its recurrence does. */
+enum { IN_LAST_STEP = OP_INPUTS - 1 };
 enum { OUT_SCRATCH = OP_OUTPUTS - 1 }; /* free in every op, for a back end's workspace */
 enum lstm_slot { LSTM_X, LSTM_KERNEL, LSTM_RECURRENT, LSTM_BIAS, LSTM_H, LSTM_MEMO, LSTM_DH };
 

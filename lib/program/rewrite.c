@@ -27,8 +27,8 @@ wick_status program_prune(struct program *program) {
 static void expand_forward(struct program *program, const struct op *op, tensor_id *cells_of) {
     int steps = op->lstm.steps, width = 4 * op->lstm.units;
     size_t size = (size_t)steps * (size_t)width;
-    tensor_id h = op->out[0], memo = op->out[1];
-    struct op project = {OP_CONV_FORWARD, .in = {op->in[LSTM_X], op->in[LSTM_KERNEL]},
+    tensor_id h = op->out[0], memo = op->out[1], last = op->in[IN_LAST_STEP];
+    struct op project = {OP_CONV_FORWARD, .in = {op->in[LSTM_X], op->in[LSTM_KERNEL], [IN_LAST_STEP] = last},
                          .conv = product_conv(steps, op->lstm.features, width)};
     tensor_id z = program_result(program, size, project);
     z = program_result(program, size,
@@ -37,8 +37,8 @@ static void expand_forward(struct program *program, const struct op *op, tensor_
         program->tensors[memo] = program->tensors[z]; /* It becomes the gates. */
         cells_of[memo] = program_rows(program, size / 4, h);
     }
-    program_add(program, (struct op){OP_RECUR, .in = {z, op->in[LSTM_RECURRENT]}, .out = {memo, cells_of[memo], h},
-                                     .lstm = op->lstm});
+    program_add(program, (struct op){OP_RECUR, .in = {z, op->in[LSTM_RECURRENT], [IN_LAST_STEP] = last},
+                                     .out = {memo, cells_of[memo], h}, .lstm = op->lstm});
 }
 
 static void expand_backward(struct program *program, const struct op *op, const tensor_id *cells_of) {
@@ -48,7 +48,7 @@ static void expand_backward(struct program *program, const struct op *op, const 
     tensor_id gates = op->in[LSTM_MEMO], h = op->in[LSTM_H];
     tensor_id dz = program_rows(program, size_of(program, gates), gates);
     tensor_id h_before = op->out[LSTM_RECURRENT] ? program_rows(program, size_of(program, h), h) : 0;
-    const struct op parts[] = {
+    struct op parts[] = {
         {OP_RECUR_BACKWARD, .in = {gates, op->in[LSTM_RECURRENT], cells_of[gates], op->in[LSTM_DH]},
          .out = {dz, h_before}, .lstm = op->lstm},
         {OP_CONV_FILTER, .in = {h_before, dz}, .out = {op->out[LSTM_RECURRENT]}, .conv = recurrent},
@@ -56,8 +56,10 @@ static void expand_backward(struct program *program, const struct op *op, const 
         {OP_SUM, .in = {dz}, .out = {op->out[LSTM_BIAS]}, .width = width},
         {OP_CONV_DATA, .in = {dz, op->in[LSTM_KERNEL]}, .out = {op->out[LSTM_X]}, .conv = input},
     };
-    for (int i = 0; i < COUNT_OF(parts); i++)
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        if (parts[i].kind != OP_SUM) parts[i].in[IN_LAST_STEP] = op->in[IN_LAST_STEP];
         if (parts[i].out[0]) program_add(program, parts[i]);
+    }
 }
 
 wick_status program_expand_lstms(struct program *program, op_test *test, const void *context) {

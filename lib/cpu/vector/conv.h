@@ -69,23 +69,57 @@ static const float *bordered(const struct call *call, const float *source) {
     return call->out[OUT_SCRATCH];
 }
 
-/* The offsets of `count` of the phase's pixels, from number `first` on. It may write up to LANES more. */
-static void list_pixels(const struct phase *phase, struct lattice lattice, int first, int count, int *at) {
-    typedef unsigned offsets __attribute__((vector_size(sizeof(lane_mask)), aligned(sizeof(int)), may_alias));
-    int j = first % phase->width, i = first / phase->width % phase->height, row = first / phase->width / phase->height;
-    int width = phase->width, height = phase->height;
-    offsets steps;
-    EACH (lane, LANES) steps[lane] = (unsigned)lane * (unsigned)lattice.across;
-    for (int *end = at + count; at < end; j = 0) {
-        int *line_end = at + MIN(width - j, end - at);
-        offsets next =
-            steps + (unsigned)(lattice.origin + row * lattice.per_row + i * lattice.down + j * lattice.across);
-        for (; at < line_end; at += LANES, next += LANES * (unsigned)lattice.across) *(offsets *)at = next;
-        at = line_end;
-        if (++i < height) continue;
-        i = 0;
-        row++;
+/* Of the `steps` that a row has, how many a masked LSTM needs. */
+static int live_steps(const struct call *call, int row, int steps) {
+    const int *last = call->in[IN_LAST_STEP];
+    return last ? last[row] + 1 : steps;
+}
+
+static size_t count_pixels(const struct call *call, const struct phase *phase) {
+    size_t pixels = 0;
+    for (int row = 0; row < call->rows; row++)
+        pixels += (size_t)phase->height * (size_t)live_steps(call, row, phase->width);
+    return pixels;
+}
+
+/* A place among a phase's pixels. */
+struct cursor {
+    int row, i, j;
+};
+
+static struct cursor seek_pixel(const struct call *call, const struct phase *phase, int number) {
+    for (int row = 0;; row++) {
+        int width = live_steps(call, row, phase->width);
+        if (number < phase->height * width) return (struct cursor){row, number / width, number % width};
+        number -= phase->height * width;
     }
+}
+
+/* Lists the offsets of the next `count` pixels, and returns the place after them. It may write up to LANES more. */
+static struct cursor list_pixels(const struct call *call, const struct phase *phase, struct cursor from, int count,
+                                 int *source_at, int *target_at) {
+    typedef unsigned offsets __attribute__((vector_size(sizeof(lane_mask)), aligned(sizeof(int)), may_alias));
+    const struct lattice s = phase->source, t = phase->target;
+    offsets lanes;
+    EACH (lane, LANES) lanes[lane] = (unsigned)lane;
+    for (int done = 0; done < count;) {
+        int width = live_steps(call, from.row, phase->width), run = MIN(width - from.j, count - done);
+        offsets source = (unsigned)(s.origin + from.row * s.per_row + from.i * s.down) +
+                         (lanes + (unsigned)from.j) * (unsigned)s.across;
+        offsets target = (unsigned)(t.origin + from.row * t.per_row + from.i * t.down) +
+                         (lanes + (unsigned)from.j) * (unsigned)t.across;
+        for (int k = done; k < done + run;
+             k += LANES, source += LANES * (unsigned)s.across, target += LANES * (unsigned)t.across) {
+            *(offsets *)(source_at + k) = source;
+            *(offsets *)(target_at + k) = target;
+        }
+        done += run;
+        from.j += run;
+        if (from.j == width)
+            from = from.i + 1 < phase->height ? (struct cursor){from.row, from.i + 1, 0}
+                                              : (struct cursor){from.row + 1, 0, 0};
+    }
+    return from;
 }
 
 static void count_by(int step, int count, int *at) {
@@ -138,19 +172,20 @@ static void run_conv(const struct call *call) {
     int row_at[BLOCK_PIXELS + LANES], out_at[BLOCK_PIXELS + LANES];
     struct product p = {bordered(call, call->in[0]), row_at, .out_at = out_at};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
-        struct range pixels = {0, (size_t)call->rows * (size_t)phase->height * (size_t)phase->width};
+        struct range pixels = {0, count_pixels(call, phase)};
         struct range columns = {0, (size_t)tiling->columns};
         if (columns.end > pixels.end && columns.end >= (size_t)call->members * PANEL)
             columns = my_share(call, columns.end, PANEL);
         else
             pixels = my_share(call, pixels.end, 1);
+        if (pixels.begin == pixels.end) continue;
+        struct cursor next = seek_pixel(call, phase, (int)pixels.begin);
         p.depth_at = phase->source_at;
         p.depth = phase->depth;
         for (int first = (int)pixels.begin; first < (int)pixels.end; first += p.rows) {
             int left = (int)pixels.end - first;
             p.rows = left > BLOCK_PIXELS && left < BLOCK_PIXELS * 3 / 2 ? BLOCK_PIXELS / 2 : MIN(left, BLOCK_PIXELS);
-            list_pixels(phase, phase->source, first, p.rows, row_at);
-            list_pixels(phase, phase->target, first, p.rows, out_at);
+            next = list_pixels(call, phase, next, p.rows, row_at, out_at);
             for (int i = p.rows; i % NARROW_TILE_ROWS; i++) row_at[i] = row_at[0];
             for (size_t column = columns.begin; column < columns.end; column += PANEL)
                 run_panel(call, phase, p, (int)column);
@@ -200,7 +235,8 @@ static void run_conv_filter(const struct call *call) {
                         .adds = tiling->column_step == 1};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range taps = my_share(call, (size_t)phase->depth, TILE_ROWS);
-        size_t pixels = (size_t)call->rows * (size_t)phase->height * (size_t)phase->width;
+        size_t pixels = count_pixels(call, phase);
+        struct cursor next = {0};
         int blocks = (int)divide_up(pixels, MOST_PIXELS);
         p.row_at = phase->source_at + taps.begin;
         p.out_at = phase->weight_at + taps.begin;
@@ -208,8 +244,7 @@ static void run_conv_filter(const struct call *call) {
         for (int block = 0; p.rows && block < blocks; block++) {
             struct range some = share_of(pixels, 1, block, blocks);
             p.depth = (int)(some.end - some.begin);
-            list_pixels(phase, phase->source, (int)some.begin, p.depth, source_at);
-            list_pixels(phase, phase->target, (int)some.begin, p.depth, other_at);
+            next = list_pixels(call, phase, next, p.depth, source_at, other_at);
             for (int first = 0; first < tiling->columns; first += PANEL) {
                 p.columns = MIN(tiling->columns - first, PANEL);
                 p.panel = make_panel(other + first, other_at, p.depth, p.columns, panel);

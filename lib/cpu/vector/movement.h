@@ -28,8 +28,11 @@ static void run_store(const struct call *call) {
         memcpy(feed_row(call, row), (char *)call->in[0] + (size_t)row * bytes, bytes);
 }
 
-static void copy_floats(float *to, const float *from, int count) {
-    for (int i = 0; i < count; i += LANES) store_some(to + i, load_some(from + i, count - i), count - i);
+/* For short runs, where a call to memcpy would cost more than the copy. */
+TEMPLATE void copy_floats(float *to, const float *from, int count) {
+    int i = 0;
+    for (; i + LANES <= count; i += LANES) store(to + i, load(from + i));
+    if (i < count) store_few(to + i, load_few(from + i, count - i), count - i);
 }
 
 static void copy_columns(float *to, int to_pitch, const float *from, int from_pitch, int positions, int columns) {

@@ -1,17 +1,19 @@
-/* An LSTM's recurrence. Each step is one product over the call's rows, and then the gates of each row. */
+/* An LSTM's recurrence. Each step is one product over the rows that are still live, copied side by side, and then
+ * the gates of each of them. */
 #pragma once
 
 #include "cpu/vector/conv.h"
 
-static void tiled_product(const struct call *call, const float *in, int pitch, float *out) {
+static void tiled_product(const struct call *call, const float *in, int rows, float *out) {
     const struct tiling *tiling = plan_of(call)->tiling;
+    int pitch = tiling->phases->depth;
     int row_at[BLOCK_PIXELS], out_at[BLOCK_PIXELS];
     struct product p = {
         .row_at = row_at, .depth_at = tiling->phases->source_at, .depth = tiling->phases->depth, .out_at = out_at};
-    count_by(pitch, MIN(call->rows, BLOCK_PIXELS), row_at);
-    count_by(tiling->columns, MIN(call->rows, BLOCK_PIXELS), out_at);
-    for (int row = 0; row < call->rows; row += p.rows) {
-        p.rows = MIN(call->rows - row, BLOCK_PIXELS);
+    count_by(pitch, MIN(rows, BLOCK_PIXELS), row_at);
+    count_by(tiling->columns, MIN(rows, BLOCK_PIXELS), out_at);
+    for (int row = 0; row < rows; row += p.rows) {
+        p.rows = MIN(rows - row, BLOCK_PIXELS);
         p.source = in + row * pitch;
         for (int first = 0; first < tiling->columns; first += PANEL) {
             p.panel = call->workspace + (size_t)first * (size_t)p.depth;
@@ -38,20 +40,24 @@ static void step_forward(int units, const float *z, const float *mixed, float *g
 }
 
 static void run_recur(const struct call *call) {
-    int steps = call->op->lstm.steps, units = call->op->lstm.units, width = 4 * units;
+    int steps = call->op->lstm.steps, units = call->op->lstm.units, width = 4 * units, all = call->rows * units;
     const float *z = call->in[0];
     float *gates = call->out[0], *cells = call->out[1], *h = call->out[2];
-    float *mixed = call->out[OUT_SCRATCH], *cell = mixed + call->rows * width; /* h recurrent, and the latest cell */
-    memset(mixed, 0, (size_t)call->rows * 5 * (size_t)units * sizeof(float));
-    for (int t = 0; t < steps; t++) {
-        if (t) plan_of(call)->product(call, h + (t - 1) * units, steps * units, mixed);
+    float *mixed = call->out[OUT_SCRATCH], *cell = mixed + 4 * all, *live_h = cell + all; /* mixed is h recurrent */
+    memset(mixed, 0, 5 * (size_t)all * sizeof(float));
+    for (int t = 0, going_on = 1; going_on; t++) {
+        float *next_mixed = mixed;
+        going_on = 0;
         for (int row = 0; row < call->rows; row++) {
-            int at = row * steps + t;
-            float *row_mixed = mixed + row * width;
-            step_forward(units, z + at * width, row_mixed, gates ? gates + at * width : row_mixed, cell + row * units,
+            int at = row * steps + t, live = live_steps(call, row, steps);
+            if (t >= live) continue;
+            step_forward(units, z + at * width, next_mixed, gates ? gates + at * width : next_mixed, cell + row * units,
                          h + at * units);
+            next_mixed += width;
             if (cells) copy_floats(cells + at * units, cell + row * units, units);
+            if (t + 1 < live) copy_floats(live_h + going_on++ * units, h + at * units, units);
         }
+        if (going_on) plan_of(call)->product(call, live_h, going_on, mixed);
     }
 }
 
@@ -69,20 +75,42 @@ static void step_backward(int units, const float *gates, const float *cell, cons
     }
 }
 
+/* Zeros for the first step's h_before, and for everything beyond a row's last live step. Returns the most live steps.
+ */
+static int clear_dead_steps(const struct call *call, float *dz, float *h_before) {
+    size_t steps = (size_t)call->op->lstm.steps, units = (size_t)call->op->lstm.units, most = 0;
+    for (size_t row = 0; row < (size_t)call->rows; row++) {
+        size_t live = (size_t)live_steps(call, (int)row, (int)steps),
+               dead_bytes = (steps - live) * units * sizeof(float);
+        most = MAX(most, live);
+        memset(dz + (row * steps + live) * 4 * units, 0, 4 * dead_bytes);
+        if (!h_before) continue;
+        memset(h_before + row * steps * units, 0, units * sizeof(float));
+        memset(h_before + (row * steps + live) * units, 0, dead_bytes);
+    }
+    return (int)most;
+}
+
 static void run_recur_backward(const struct call *call) {
     int steps = call->op->lstm.steps, units = call->op->lstm.units, width = 4 * units, all = call->rows * units;
     const float *gates = call->in[0], *cells = call->in[2], *dh = call->in[3];
     float *dz = call->out[0], *h_before = call->out[1];
-    float *dh_later = call->out[OUT_SCRATCH], *d_cell = dh_later + all, *zeros = d_cell + all, *unwanted = zeros + all;
-    memset(dh_later, 0, 3 * (size_t)all * sizeof(float));
-    for (int t = steps - 1; t >= 0; t--) {
+    float *d_cell = call->out[OUT_SCRATCH], *zeros = d_cell + all, *unwanted = zeros + all, *dh_later = unwanted + all;
+    float *live_dz = dh_later + all;
+    memset(d_cell, 0, 2 * (size_t)all * sizeof(float));
+    for (int t = clear_dead_steps(call, dz, h_before) - 1; t >= 0; t--) {
+        const float *next_later = dh_later;
+        int count = 0;
         for (int row = 0; row < call->rows; row++) {
-            int at = row * steps + t;
+            int at = row * steps + t, live = live_steps(call, row, steps);
+            bool is_last = t + 1 == live;
+            if (t >= live) continue;
             step_backward(units, gates + at * width, cells + at * units, t ? cells + (at - 1) * units : zeros,
-                          dh + at * units, dh_later + row * units, d_cell + row * units, dz + at * width,
-                          h_before && t + 1 < steps ? h_before + (at + 1) * units : unwanted);
-            if (h_before && !t) copy_floats(h_before + at * units, zeros, units);
+                          dh + at * units, is_last ? zeros : next_later, d_cell + row * units, dz + at * width,
+                          h_before && !is_last ? h_before + (at + 1) * units : unwanted);
+            next_later += is_last ? 0 : units;
+            copy_floats(live_dz + count++ * width, dz + at * width, width);
         }
-        if (t) plan_of(call)->product(call, dz + t * width, steps * width, dh_later);
+        if (t) plan_of(call)->product(call, live_dz, count, dh_later);
     }
 }

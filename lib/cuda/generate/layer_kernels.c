@@ -12,10 +12,10 @@ static struct code recurrence_code(struct writer *w, const struct op *op) {
     bool back = op->kind == OP_RECUR_BACKWARD;
     tensor_id z = back ? op->out[0] : op->in[0], gates = back ? op->in[0] : op->out[0];
     tensor_id cells = back ? op->in[2] : op->out[1], h = back ? op->in[3] : op->out[2];
-    return code_of("{%s, %s, %s, %s, %s, %s, %s, %s}", variable(w, w->program->rows).text,
+    return code_of("{%s, %s, %s, %s, %s, %s, %s, %s, %s}", variable(w, w->program->rows).text,
                    variable(w, op->lstm.steps).text, address(w, op->in[1]).text, address(w, z).text,
                    address(w, gates).text, address(w, cells).text, address(w, h).text,
-                   address(w, back ? op->out[1] : 0).text);
+                   address(w, back ? op->out[1] : 0).text, address(w, op->in[IN_LAST_STEP]).text);
 }
 
 static void write_plain_convolve(struct writer *w, const struct op *op) {

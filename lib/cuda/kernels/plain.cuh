@@ -31,6 +31,7 @@ struct recurrence {
     int rows, steps;
     const float *recurrent;
     float *z, *gates, *cells, *h, *h_before;
+    const float *last_step; /* IN_LAST_STEP, which the plain kernels have no use for */
 };
 
 /* A block takes one row through time, with a barrier at each step: every unit needs all of the h before. */

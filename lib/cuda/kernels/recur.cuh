@@ -6,10 +6,9 @@
 
 #include "cuda/kernels/plain.cuh"
 
-/* A thread's UNITS weights. The first KEPT stay in registers, and the rest in shared memory, a vector to each thread. */
-template <int UNITS, int KEPT> struct held_weights {
-    float kept[KEPT], *rest;
-};
+/* A thread's UNITS weights. The first KEPT stay in registers, and the rest in shared memory, a vector to each thread.
+ */
+template <int UNITS, int KEPT> struct held_weights { float kept[KEPT], *rest; };
 
 /* get(v, four) reads the thread's vth vector of weights. */
 template <int UNITS, int KEPT, class Get> OP void hold(held_weights<UNITS, KEPT> &held, float *shared, Get get) {
@@ -44,6 +43,10 @@ OP float own_gate(gates g, int gate) {
     return gate < 2 ? early : late;
 }
 
+OP int live_steps(recurrence r, int row) {
+    return r.last_step ? __float_as_int(r.last_step[row]) + 1 : r.steps;
+}
+
 /* Shared memory starts with what the threads tell each other, twice over: while slow ones still read one step's, fast
  * ones write the next. A branch would lengthen every step, so a unit's four threads all finish it, and threads that
  * only fill the last warp repeat the last unit. They then store the same values to the same places. */
@@ -57,13 +60,13 @@ template <int UNITS, int KEPT> OP void recur(recurrence r, float *shared) {
         EACH (j, 4) four[j] = 4 * v + j < UNITS ? r.recurrent[(4 * v + j) * 4 * UNITS + column] : 0;
     });
     for (int row = blockIdx.x; row < r.rows; row += gridDim.x) {
-        int at = row * r.steps;
+        int at = row * r.steps, live = live_steps(r, row);
         float cell = 0, next = r.z[at * 4 * UNITS + column];
         __syncthreads();
         clear(shared, 2 * span);
-        for (int t = 0; t < r.steps; t++, at++) {
+        for (int t = 0; t < live; t++, at++) {
             float z = next;
-            if (t + 1 < r.steps) next = r.z[(at + 1) * 4 * UNITS + column];
+            if (t + 1 < live) next = r.z[(at + 1) * 4 * UNITS + column];
             __syncthreads();
             gates g = activate_gates(share_gates(z + dot(held, shared + (t & 1) * span, 4)));
             cell = next_cell(g, cell);
@@ -86,7 +89,10 @@ template <int UNITS, int KEPT> OP void recur_backward(recurrence r, float *share
     });
     clear(shared, 8 * span);
     for (int row = blockIdx.x; row < r.rows; row += gridDim.x) {
-        int t = r.steps - 1, at = row * r.steps + t;
+        int live = live_steps(r, row), t = live - 1, at = row * r.steps + t;
+        clear(r.z + (at + 1) * 4 * UNITS, (r.steps - live) * 4 * UNITS);
+        SHARE (i, r.h_before ? (r.steps - live) * UNITS : 0) r.h_before[(at + 1) * UNITS + i] = 0;
+        if (!live) continue;
         float mine = r.gates[at * 4 * UNITS + column], dh = r.h[at * UNITS + unit], d_cell = 0;
         float cell = r.cells[at * UNITS + unit], before = t ? r.cells[(at - 1) * UNITS + unit] : 0;
         if (r.h_before) r.h_before[(at - t) * UNITS + unit] = 0;
@@ -97,7 +103,7 @@ template <int UNITS, int KEPT> OP void recur_backward(recurrence r, float *share
             gates g = share_gates(mine);
             float dz = own_gate(gates_gradient(g, cell, before, dh, &d_cell), gate), h = cell_output(g, cell);
             r.z[at * 4 * UNITS + column] = all_dz[column] = dz;
-            if (r.h_before && t + 1 < r.steps) r.h_before[(at + 1) * UNITS + unit] = h;
+            if (r.h_before && t + 1 < live) r.h_before[(at + 1) * UNITS + unit] = h;
             __syncthreads();
             dh = dot(held, all_dz + 4 * gate, 16);
             dh += __shfl_xor_sync(ALL_LANES, dh, 1);
