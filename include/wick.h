@@ -73,7 +73,7 @@ typedef enum {
     WICK_LOG_PROGRESS, /* a progress bar, which the next line of either kind replaces */
 } wick_log_kind;
 
-/* Gets each line that wick prints, without a newline, on the thread that called wick. */
+/* Gets each line that wick prints, without a newline, on the thread that called wick. It must not use a model. */
 typedef void wick_log(void *user, wick_log_kind kind, const char *line);
 
 /* An option left at zero comes from the environment variable beside it, or else has the default in brackets. */
@@ -448,7 +448,8 @@ typedef struct {
     const wick_metrics *validation; /* NULL without validation data */
 } wick_epoch;
 
-/* Called after each epoch; it may save, evaluate or predict with the model. Returning false ends training. */
+/* Called after each epoch. It may save, evaluate or predict with the model, or set its weights, but must neither free
+ * it nor change the data. Returning false ends training. */
 typedef bool wick_epoch_callback(void *user, const wick_epoch *epoch);
 
 typedef struct {

@@ -68,6 +68,11 @@ wick_status check_array(const wick_array *array) {
     return WICK_OK;
 }
 
+wick_status check_list(const wick_array *arrays, int count) {
+    if (count < 0) return fail(WICK_INVALID, "the count of arrays is %d", count);
+    return count && !arrays ? fail(WICK_INVALID, "the list of arrays is NULL") : WICK_OK;
+}
+
 size_t first_not_finite(const float *values, size_t count) {
     int found = 0; /* The first loop has no exit, so it is vectorised. */
     for (size_t i = 0; i < count; i++) found |= !is_finite(values[i]);

@@ -27,6 +27,9 @@ static inline size_t dtype_bytes(wick_dtype type) {
 /* Refuses a caller's array whose type, rank or sizes are not possible. */
 wick_status check_array(const wick_array *array);
 
+/* Refuses a caller's list of arrays that cannot have that many. */
+wick_status check_list(const wick_array *arrays, int count);
+
 /* The place of the first value that is not finite, or `count`. */
 size_t first_not_finite(const float *values, size_t count);
 

@@ -35,9 +35,12 @@ static wick_status settle_pair(const struct option *option, void *opts) {
 }
 
 static wick_status check_choice(const struct option *option, int value) {
-    for (int i = 0; option->choices[i]; i++)
+    char list[MESSAGE_BYTES / 2] = "";
+    for (int i = 0; option->choices[i]; i++) {
         if (i == value) return WICK_OK;
-    return fail(WICK_INVALID, "`%s` is %d, which is none of its choices", option->key, value);
+        list_item(list, sizeof list, option->choices[i]);
+    }
+    return fail(WICK_INVALID, "`%s` is %d, which is none of its choices: %s", option->key, value, list);
 }
 
 static wick_status check_shape(const struct option *option, wick_shape shape) {
@@ -83,7 +86,7 @@ wick_status find_choice(const char *const *choices, const char *what, const char
             *place = i;
             return WICK_OK;
         }
-        if (*choices[i]) list_item(list, sizeof list, choices[i]);
+        list_item(list, sizeof list, choices[i]);
     }
     return fail(WICK_INVALID, "unknown %s \"%.100s\"; the choices are %s", what, name, list);
 }

@@ -64,13 +64,17 @@ static wick_status file_error(const char *verb, const char *path, int number) {
     return fail(number == ENOMEM ? WICK_NO_MEMORY : WICK_BAD_FILE, "cannot %s %s: %s", verb, path, strerror(number));
 }
 
+static wick_status need_regular(const char *verb, const char *path, const struct stat *facts) {
+    if (S_ISREG(facts->st_mode)) return WICK_OK;
+    return fail(WICK_BAD_FILE, "cannot %s %s: it is %s", verb, path,
+                S_ISDIR(facts->st_mode) ? "a folder" : "not a regular file");
+}
+
 wick_status os_open_file(const char *path, FILE **file, size_t *bytes) {
     struct stat facts;
-    if (!path) return fail(WICK_INVALID, "the path is NULL");
+    if (!path || !*path) return fail(WICK_INVALID, "the path to read is empty");
     if (stat(path, &facts)) return file_error("read", path, errno);
-    if (!S_ISREG(facts.st_mode))
-        return fail(WICK_BAD_FILE, "cannot read %s: it is %s", path,
-                    S_ISDIR(facts.st_mode) ? "a folder" : "not a regular file");
+    TRY(need_regular("read", path, &facts));
     *bytes = (size_t)facts.st_size;
     *file = fopen(path, "rbe");
     return *file ? WICK_OK : file_error("read", path, errno);
@@ -85,17 +89,15 @@ static int write_draft(FILE *draft, const struct stat *old, void (*write)(FILE *
     return fclose(draft) && !error ? errno : error;
 }
 
-static int replace(const char *path, void (*write)(FILE *, const void *), const void *content) {
+static int replace(const char *path, const struct stat *old, void (*write)(FILE *, const void *), const void *content) {
     static atomic_uint drafts;
-    struct stat old;
-    bool exists = stat(path, &old) == 0;
-    if (exists && !S_ISREG(old.st_mode)) return S_ISDIR(old.st_mode) ? EISDIR : ENOTSUP;
+    if (old && access(path, W_OK)) return errno; /* A rename would not mind that the file is read-only. */
 
     char *draft_path = host_format("%s.%d-%u.part", path, getpid(), drafts++);
     if (!draft_path) return ENOMEM;
     unlink(draft_path); /* left by a killed process that had our number */
     FILE *draft = fopen(draft_path, "wbxe");
-    int error = draft ? write_draft(draft, exists ? &old : NULL, write, content) : errno;
+    int error = draft ? write_draft(draft, old, write, content) : errno;
     if (write && !error && rename(draft_path, path)) error = errno;
     if (!write || error) unlink(draft_path);
     free(draft_path);
@@ -103,9 +105,13 @@ static int replace(const char *path, void (*write)(FILE *, const void *), const 
 }
 
 wick_status os_replace_file(const char *path, void (*write)(FILE *file, const void *content), const void *content) {
+    struct stat facts;
     if (!path || !*path) return fail(WICK_INVALID, "the path to write is empty");
-    char *resolved = realpath(path, NULL); /* so that a link keeps pointing at the file */
-    int error = !resolved && errno == ENOMEM ? ENOMEM : replace(resolved ? resolved : path, write, content);
+    const struct stat *old = stat(path, &facts) ? NULL : &facts;
+    if (old) TRY(need_regular("write", path, old));
+
+    char *resolved = old ? realpath(path, NULL) : NULL; /* so that a link keeps pointing at the file */
+    int error = old && !resolved ? errno : replace(old ? resolved : path, old, write, content);
     free(resolved);
     return error ? file_error("write", path, error) : WICK_OK;
 }

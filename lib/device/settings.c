@@ -26,34 +26,33 @@ static const char *read_number(const char *text, double *value) {
 static bool read_whole(const char *text, int most, int *whole) {
     double value;
     const char *end = read_number(text, &value);
-    if (!end || *end || value > most || value != (int)value) return false;
+    if (!end || *end || !(value <= most) || value != (int)value) return false;
     *whole = (int)value;
     return true;
 }
 
+/* The bytes in a unit such as "", "B", "M", "MB" or "MiB", or 0 if it is none. */
+static double unit_bytes(const char *unit) {
+    static const char prefixes[] = "KkMmGgTt";
+    const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+    if (prefix) unit += unit[1] == 'i' || unit[1] == 'I' ? 2 : 1;
+    if (*unit && strcasecmp(unit, "B") != 0) return 0;
+    return prefix ? ldexp(1024, 10 * (int)((prefix - prefixes) / 2)) : 1;
+}
+
 wick_status wick_parse_size(const char *text, size_t *bytes, double *share) {
-    static const char prefixes[] = "KMGT";
-    double value = 0;
-    const char *unit = text ? read_number(text + strspn(text, " "), &value) : NULL;
-    *bytes = 0;
-    *share = 0;
-    if (unit) {
-        unit += strspn(unit, " ");
-        if (strcmp(unit, "%") == 0 && value <= 100) {
-            *share = value / 100;
-            return WICK_OK;
-        }
-        const char *prefix = *unit ? strchr(prefixes, *unit & ~('a' - 'A')) : NULL;
-        if (prefix && *prefix) {
-            value = ldexp(value, 10 * (int)(prefix - prefixes + 1));
-            unit += unit[1] == 'i' || unit[1] == 'I' ? 2 : 1;
-        }
-        if ((!*unit || strcasecmp(unit, "B") == 0) && value < 0x1p62) {
-            *bytes = (size_t)value;
-            return WICK_OK;
-        }
-    }
-    return fail(WICK_INVALID, "\"%s\" is not a size; write it like 512M, 1.5G or 25%%", text ? text : "");
+    if (!text || !bytes || !share) return fail(WICK_INVALID, "an argument of wick_parse_size is NULL");
+    double value;
+    const char *end = read_number(text + strspn(text, " "), &value);
+    const char *unit = end ? end + strspn(end, " ") : "none";
+    double scale = unit_bytes(unit);
+    bool is_share = strcmp(unit, "%") == 0 && value <= 100;
+    /* Whoever writes 0.5 means a share, and would get 0 bytes, which is no limit at all. */
+    bool is_bytes = (scale > 1 || (scale == 1 && value == floor(value))) && value * scale < 0x1p62;
+    *bytes = is_bytes ? (size_t)ceil(value * scale) : 0;
+    *share = is_share ? value / 100 : 0;
+    if (is_bytes || is_share) return WICK_OK;
+    return fail(WICK_INVALID, "\"%s\" is not a size; write it like 512M, 1.5G or 25%%", text);
 }
 
 static wick_status choose_device(const char *name, struct settings *settings) {
@@ -68,7 +67,9 @@ static wick_status choose_device(const char *name, struct settings *settings) {
 /* An option whose 0 means "ask the environment", and whose values from 1 are the choices. The first is the default. */
 static wick_status choose(const char *variable, const char *const *choices, int count, int *option) {
     const char *text = os_variable(variable);
-    if (*option < 0 || *option > count) return fail(WICK_INVALID, "the option for %s is %d", variable, *option);
+    if (*option < 0 || *option > count)
+        return fail(WICK_INVALID, "the option that stands for %s is %d, which is none of its choices", variable,
+                    *option);
     if (*option) return WICK_OK;
     if (text) TRY(find_choice(choices, variable, text, option));
     ++*option;
@@ -125,7 +126,8 @@ const char *const kernels_names[] = {"auto", "vendor", "plain", NULL};
 wick_status read_settings(const wick_device_opts *opts, struct settings *settings) {
     int kernels = (int)opts->kernels, precision = (int)opts->precision;
     int tune = opts->tune > 0 ? 2 : opts->tune < 0;
-    TRY(choose_device(opts->name ? opts->name : os_variable("WICK_DEVICE"), settings));
+    if (choose_device(opts->name ? opts->name : os_variable("WICK_DEVICE"), settings))
+        return opts->name ? failure() : fail_in("WICK_DEVICE");
     TRY(choose("WICK_KERNELS", kernels_names, 3, &kernels));
     TRY(choose("WICK_PRECISION", (const char *const[]){"tf32", "f32", NULL}, 2, &precision));
     TRY(choose("WICK_TUNE", (const char *const[]){"0", "1", NULL}, 2, &tune));

@@ -8,6 +8,12 @@ static wick_status wrong(const char *key, const char *must_be) {
     return fail(WICK_BAD_FILE, "`%s` must be %s", key, must_be);
 }
 
+/* A key whose value is null counts as left out. */
+static json_t *member(const json_t *object, const char *key) {
+    json_t *json = json_object_get(object, key);
+    return json_is_null(json) ? NULL : json;
+}
+
 static bool read_size(const json_t *json, int *size) {
     double value = json_number_value(json);
     if (value < 1 || value > INT_MAX || value != (int)value) return false;
@@ -50,24 +56,26 @@ static wick_status read_option(const struct option *option, const json_t *json, 
     }
 }
 
-/* Reads an object whose keys are the table's options, and the `others`, which the caller reads. Null means default. */
+static wick_status check_key(const char *key, const struct option *table, const char *const *others) {
+    char known[MESSAGE_BYTES / 2] = "";
+    if (find_option(table, key)) return WICK_OK;
+    for (; *others; others++) {
+        if (strcmp(*others, key) == 0) return WICK_OK;
+        list_item(known, sizeof known, *others);
+    }
+    for (; table->key; table++) list_item(known, sizeof known, table->key);
+    return fail(WICK_BAD_FILE, "unknown key \"%.100s\"; the keys are %s", key, known);
+}
+
+/* Reads an object whose keys are the table's options, and the `others`, which the caller reads. */
 static wick_status read_options(json_t *object, const struct option *table, const char *const *others, void *opts) {
     const char *key;
     json_t *json;
-    json_object_foreach(object, key, json) {
-        char known[MESSAGE_BYTES / 2] = "";
-        const struct option *option = find_option(table, key);
-        bool is_known = option;
-        if (option && !json_is_null(json)) TRY(read_option(option, json, option_in(option, opts)));
-        for (int i = 0; others[i]; i++) is_known |= strcmp(others[i], key) == 0;
-        if (is_known) continue;
-        for (int i = 0; others[i]; i++) list_item(known, sizeof known, others[i]);
-        for (option = table; option->key; option++) list_item(known, sizeof known, option->key);
-        return fail(WICK_BAD_FILE, "unknown key \"%.100s\"; the keys are %s", key, known);
-    }
+    json_object_foreach(object, key, json) TRY(check_key(key, table, others));
     for (; table->key; table++) {
-        json = json_object_get(object, table->key);
-        if (table->required && (!json || json_is_null(json))) return fail(WICK_BAD_FILE, "it needs `%s`", table->key);
+        json = member(object, table->key);
+        if (json) TRY(read_option(table, json, option_in(table, opts)));
+        if (!json && table->required) return fail(WICK_BAD_FILE, "it needs `%s`", table->key);
     }
     return WICK_OK;
 }
@@ -112,7 +120,7 @@ static wick_status read_layer(wick_model *model, json_t *json) {
     *opts_name(type, opts) = name;
     wick_status status;
     if (read_options(json, type->options, (const char *const[]){"name", "type", "inputs", NULL}, opts) ||
-        read_inputs(model, json_object_get(json, "inputs"), type->input_slots, opts_inputs(opts)))
+        read_inputs(model, member(json, "inputs"), type->input_slots, opts_inputs(opts)))
         status = fail_in("layer \"%s\" (%s)", name, type->name);
     else
         status = add_layer(model, type, opts) ? WICK_OK : failure();
@@ -149,7 +157,7 @@ static wick_status read_list(wick_model *model, const json_t *root, const char *
 }
 
 static wick_status read_root(wick_model *model, json_t *root) {
-    json_t *version = json_object_get(root, "wick"), *optimizer = json_object_get(root, "optimizer");
+    json_t *version = json_object_get(root, "wick"), *optimizer = member(root, "optimizer");
     wick_compile_opts opts = {.model = model};
     if (!json_is_integer(version)) return fail(WICK_BAD_FILE, "it is not a wick description: it has no `wick` version");
     if (json_integer_value(version) != FORMAT_VERSION)

@@ -3,7 +3,9 @@
 #include "base/os.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <limits.h>
+#include <string.h>
 #include <zlib.h>
 
 enum { TYPE_UNSIGNED_BYTE = 8, BEST_DEFLATE_RATIO = 1032 };
@@ -13,6 +15,7 @@ static wick_status read_bytes(gzFile file, void *to, size_t bytes, size_t *got) 
     *got = gzfread(to, 1, bytes, file);
     gzerror(file, &code);
     if (code == Z_MEM_ERROR) return fail(WICK_NO_MEMORY, "the host is out of memory");
+    if (code == Z_ERRNO) return fail(WICK_BAD_FILE, "reading failed: %s", strerror(errno));
     if (code == Z_BUF_ERROR) return fail(WICK_BAD_FILE, "it is truncated: its gzip stream ends early");
     return code == Z_OK ? WICK_OK : fail(WICK_BAD_FILE, "it is damaged: its gzip stream does not unpack");
 }

@@ -8,7 +8,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { MAX_DESCRIPTION_BYTES = 16 << 20, NAME_BYTES = 320 };
+enum { MAX_DESCRIPTION_BYTES = 16 << 20, NAME_BYTES = MAX_NAME_BYTES + 64 };
 
 static const char user_prefix[] = "user/", train_prefix[] = "train/";
 

@@ -53,6 +53,17 @@ static wick_status read_header(FILE *file, size_t *bytes, json_t **header) {
     return status || json_is_object(*header) ? status : fail(WICK_BAD_FILE, "its header is not a JSON object");
 }
 
+static wick_status check_metadata(json_t *metadata) {
+    const char *key;
+    json_t *text;
+    if (metadata && !json_is_null(metadata) && !json_is_object(metadata))
+        return fail(WICK_BAD_FILE, "its metadata is not a JSON object");
+    json_object_foreach(metadata, key, text) {
+        if (!json_is_string(text)) return fail(WICK_BAD_FILE, "its metadata \"%s\" is not a string", key);
+    }
+    return WICK_OK;
+}
+
 static wick_status read_entry(json_t *json, struct entry *entry) {
     const char *dtype = NULL;
     json_t *shape = NULL, *size;
@@ -144,6 +155,7 @@ wick_status read_safetensors(FILE *file, size_t bytes, wick_arrays **arrays, jso
     json_t *header = NULL;
     *arrays = arrays_new();
     wick_status status = *arrays ? read_header(file, &bytes, &header) : failure();
+    if (!status) status = check_metadata(json_object_get(header, metadata_key));
     if (!status) status = read_tensors(file, bytes, header, *arrays);
     if (!status && metadata) *metadata = json_incref(json_object_get(header, metadata_key));
     json_decref(header);
@@ -188,7 +200,8 @@ static void write_contents(FILE *file, const void *content) {
 static wick_status add_entry(json_t *header, const wick_array *array, json_int_t *offset) {
     if (!array->name || !is_utf8(array->name) || json_object_get(header, array->name) ||
         strcmp(array->name, metadata_key) == 0)
-        return fail(WICK_INVALID, "each array needs a name of its own, in UTF-8");
+        return fail(WICK_INVALID, "an array is named \"%s\", and each needs a name of its own, in UTF-8",
+                    array->name ? array->name : "");
     if (check_array(array)) return fail_in("the array \"%s\"", array->name);
     json_int_t begin = *offset;
     *offset += (json_int_t)(wick_elements(array->shape) * dtype_bytes(array->type));
@@ -214,6 +227,6 @@ wick_status write_safetensors(const char *path, const wick_array *arrays, int co
 }
 
 wick_status wick_write_safetensors(const char *path, const wick_array *arrays, int count) {
-    if (count && !arrays) return fail(WICK_INVALID, "the arrays are NULL");
+    TRY(check_list(arrays, count));
     return write_safetensors(path, arrays, count, NULL);
 }

@@ -13,11 +13,13 @@ static float glorot_limit(wick_shape shape) {
     return sqrtf(6 / ((float)taps * (float)(inputs + outputs)));
 }
 
+/* Four sums side by side, one vector's worth, in an order that is the same for every compiler. An LSTM has four gates,
+ * so four divides the count. */
 static float dot(const float *a, const float *b, size_t count) {
-    float sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (size_t i = 0; i < count; i++) sum += a[i] * b[i];
-    return sum;
+    float sums[4] = {0};
+    for (size_t i = 0; i < count; i += 4)
+        for (size_t lane = 0; lane < 4; lane++) sums[lane] += a[i + lane] * b[i + lane];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 /* Normal rows, by Box and Muller, made orthonormal by Gram and Schmidt. There are no more rows than columns. */

@@ -23,7 +23,9 @@ void declare_weight(struct wick_layer *layer, const char *name, wick_shape shape
 
 wick_status need_last_axis(wick_shape in) {
     if (in.rank && last_size(in) != WICK_ANY) return WICK_OK;
-    return fail(WICK_INVALID, "it needs an input whose last axis has a fixed size, and got %s", shape_phrase(in).text);
+    return fail(WICK_INVALID,
+                "it needs an input whose last axis has a fixed size, and got %s; give the input one, or reshape it",
+                shape_phrase(in).text);
 }
 
 wick_status need_axes(wick_shape in, int rank, const char *axes) {

@@ -4,8 +4,6 @@
 #include <limits.h>
 #include <string.h>
 
-enum { MAX_NAME_BYTES = 200 };
-
 wick_model *wick_model_new_with(wick_device *device, const wick_model_opts *opts, size_t opts_size) {
     wick_model_opts settled;
     if (!device && !wick_error_status()) record_error(WICK_INVALID, "the device is NULL");
@@ -59,10 +57,10 @@ static bool can_build(const wick_model *model) {
     return !model->compiled;
 }
 
-struct phrase layer_phrase(const struct wick_layer *layer) {
-    struct phrase phrase;
+struct layer_phrase layer_phrase(const struct wick_layer *layer) {
+    struct layer_phrase phrase;
     if (layer->name)
-        snprintf(phrase.text, sizeof phrase.text, "layer \"%.90s\" (%s)", layer->name, layer->type->name);
+        snprintf(phrase.text, sizeof phrase.text, "layer \"%s\" (%s)", layer->name, layer->type->name);
     else
         snprintf(phrase.text, sizeof phrase.text, "layer %d (%s)", layer->index + 1, layer->type->name);
     return phrase;
@@ -87,7 +85,7 @@ static wick_status take_name(struct wick_layer *layer, const char *name) {
     if (!layer->name) return failure();
     for (int i = 0; i < layer->model->layer_count; i++)
         if (layer->model->layers[i]->name && strcmp(layer->model->layers[i]->name, name) == 0)
-            return fail(WICK_INVALID, "another layer has that name already");
+            return fail(WICK_INVALID, "another layer has that name already; each needs its own");
     return WICK_OK;
 }
 
@@ -181,7 +179,8 @@ const struct option output_options[] = {
 static wick_status check_output(const wick_model *model, wick_output_opts *opts) {
     wick_node node = opts->node;
     TRY(settle_options(output_options, opts));
-    if (node->dtype != WICK_F32) return fail(WICK_INVALID, "it gives ids, and an output must be floats");
+    if (node->dtype != WICK_F32)
+        return fail(WICK_INVALID, "it gives ids, and an output must be floats; put an embedding after it");
     for (int i = 0; i < model->output_count; i++)
         if (model->outputs[i].opts.node == node) return fail(WICK_INVALID, "it is an output already");
     if (model->output_count == WICK_MAX_PORTS)

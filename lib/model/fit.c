@@ -16,10 +16,11 @@ struct fit {
     struct pass train, validation;
     int *order;
     int last_epoch;
+    double next_draw; /* of the progress bar; 0 until there has been one */
 
     /* The epoch under way. */
     int64_t first_step;
-    double began, drawn;
+    double began;
 };
 
 /* Fisher and Yates. An epoch's order follows from the seed and its number, so a resumed run has the same ones. */
@@ -35,11 +36,11 @@ static void shuffle(int *order, int rows, uint64_t seed, int epoch) {
 static void draw_bar(void *watcher, const struct progress *seen) {
     struct fit *fit = watcher;
     const struct pass *pass = &fit->train;
-    int done = (int)(seen->steps - fit->first_step),
-        steps = (int)divide_up((size_t)pass->set.rows, (size_t)pass->batch);
+    int done = (int)(seen->steps - fit->first_step);
+    int steps = (int)divide_up((size_t)pass->set.rows, (size_t)pass->batch);
     double now = os_seconds(), loss = 0;
-    if (done <= 0 || now - fit->drawn < redraw_seconds) return;
-    fit->drawn = now;
+    if (done <= 0 || now < fit->next_draw) return;
+    fit->next_draw = now + redraw_seconds;
 
     char bar[BAR_WIDTH + 1] = "";
     for (int i = 0; i < BAR_WIDTH; i++) bar[i] = (int64_t)i * steps < (int64_t)done * BAR_WIDTH ? '#' : '.';
@@ -80,7 +81,7 @@ static wick_status run_epoch(struct fit *fit, bool *go_on) {
     wick_epoch epoch = {model->info.epochs + 1, 0, &train, fit->opts.validation ? &validation : NULL};
     struct progress progress;
     fit->first_step = model->info.steps;
-    fit->began = fit->drawn = os_seconds();
+    fit->began = os_seconds();
 
     if (fit->order) shuffle(fit->order, fit->train.set.rows, model->seed, epoch.epoch);
     TRY(pass_run(&fit->train, fit->order, &progress));
@@ -132,6 +133,8 @@ wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts) {
     model->fitting = true;
     wick_status status = run_epochs(&fit);
     model->fitting = false;
+    if (status && fit.next_draw != 0) /* so that the caller's message does not run on from the bar */
+        device_log(model->device, WICK_LOG_PROGRESS, "%s", "");
     pass_close(&fit.train);
     pass_close(&fit.validation);
     free(fit.order);

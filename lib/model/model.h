@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-enum { MAX_LAYERS = 4096, DEFAULT_BATCH = 32 };
+enum { MAX_LAYERS = 4096, MAX_NAME_BYTES = 200, DEFAULT_BATCH = 32 };
 
 struct output {
     wick_output_opts opts;
@@ -78,7 +78,11 @@ static inline int feed_count(const wick_model *model) {
 /* ---- build.c ---- */
 
 /* For messages: `layer "enc1" (conv2d)`. */
-struct phrase layer_phrase(const struct wick_layer *layer);
+struct layer_phrase {
+    char text[MAX_NAME_BYTES + 64];
+};
+
+struct layer_phrase layer_phrase(const struct wick_layer *layer);
 void layer_free(struct wick_layer *layer);
 
 /* Works out the layer's shape from those of its inputs, which `shapes` has by index; with NULL, their declared ones. */

@@ -21,8 +21,9 @@ const struct option *optimizer_options(wick_optimizer optimizer) {
 }
 
 wick_status settle_optimizer(wick_compile_opts *opts) {
-    if ((unsigned)opts->optimizer > WICK_ADAM)
-        return fail(WICK_INVALID, "`optimizer` is %d, which is none of its choices", opts->optimizer);
+    static const struct option kind[] = {
+        OPTION(wick_compile_opts, optimizer, OPTION_CHOICE, .choices = optimizer_names), {0}};
+    TRY(settle_options(kind, opts));
     const char *name = optimizer_names[opts->optimizer];
     for (int other = 0; other < COUNT_OF(tables); other++)
         for (const struct option *option = tables[other]; option->key; option++)

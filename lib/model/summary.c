@@ -21,10 +21,18 @@ static void fill_row(const struct wick_layer *layer, struct row *row) {
     for (int i = 0; i < layer->input_count; i++) list_item(row->cells[INPUTS], bytes, layer->inputs[i]->name);
 }
 
+/* printf's widths count bytes, and a name may have letters of several. */
+static int letters(const char *text) {
+    int count = 0;
+    for (; *text; text++) count += (*text & 0xC0) != 0x80;
+    return count;
+}
+
 static void print_row(FILE *to, const struct row *row, const int *widths) {
-    fprintf(to, "%-*s  %-*s  %-*s  %*s%s%s\n", widths[NAME], row->cells[NAME], widths[TYPE], row->cells[TYPE],
-            widths[SHAPE], row->cells[SHAPE], widths[PARAMETERS], row->cells[PARAMETERS],
-            *row->cells[INPUTS] ? "  " : "", row->cells[INPUTS]);
+    for (int column = NAME; column < PARAMETERS; column++)
+        fprintf(to, "%s%*s  ", row->cells[column], widths[column] - letters(row->cells[column]), "");
+    fprintf(to, "%*s%s%s\n", widths[PARAMETERS], row->cells[PARAMETERS], *row->cells[INPUTS] ? "  " : "",
+            row->cells[INPUTS]);
 }
 
 wick_status wick_summary(const wick_model *model, FILE *to) {
@@ -34,11 +42,11 @@ wick_status wick_summary(const wick_model *model, FILE *to) {
 
     struct row row;
     int widths[COLUMNS];
-    for (int column = 0; column < COLUMNS; column++) widths[column] = (int)strlen(heading.cells[column]);
+    for (int column = 0; column < COLUMNS; column++) widths[column] = letters(heading.cells[column]);
     for (int i = 0; i < model->layer_count; i++) {
         fill_row(model->layers[i], &row);
         for (int column = 0; column < COLUMNS; column++)
-            widths[column] = MAX(widths[column], (int)strlen(row.cells[column]));
+            widths[column] = MAX(widths[column], letters(row.cells[column]));
     }
     print_row(to, &heading, widths);
     for (int i = 0; i < model->layer_count; i++) {

@@ -52,7 +52,7 @@ static const struct weight *find_weight(const wick_model *model, const char *pat
 
 wick_status wick_set_weights(wick_model *model, const wick_array *weights, int count) {
     TRY(need_compiled(model));
-    if (count && !weights) return fail(WICK_INVALID, "the weights are NULL");
+    TRY(check_list(weights, count));
     for (int i = 0; i < count; i++) {
         const struct weight *weight = find_weight(model, weights[i].name);
         TRY(weight ? check_weight(weight, &weights[i]) : failure());
