@@ -462,6 +462,7 @@ typedef struct {
     bool quiet; /* log neither a progress bar nor a line for each epoch */
     wick_epoch_callback *on_epoch;
     void *user;
+    FILE *profile; /* gets the time of each op, over the first steps of each epoch, which it slows down */
 } wick_fit_opts;
 
 /* Trains. A later call goes on where this one ended. The same seed and the same device options give the same bits. */

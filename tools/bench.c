@@ -12,6 +12,7 @@ static const double SPAN_SECONDS = 0.15;
 struct workload {
     char *path;
     int batch, length;
+    FILE *profile;
 };
 
 /* Times spans of whole epochs inside one wick_fit(). The first span holds the set-up and the warm-up. */
@@ -120,6 +121,9 @@ static bool time_steps(wick_model *model, const struct workload *workload, uint6
     struct stopwatch watch = {.start = now()};
     timed = timed && wick_fit(model, &data, .epochs = INT_MAX / 2, .batch_size = workload->batch, .quiet = true,
                               .on_epoch = time_epoch, .user = &watch) == WICK_OK;
+    if (timed && workload->profile)
+        timed = wick_fit(model, &data, .batch_size = workload->batch, .quiet = true, .profile = workload->profile) ==
+                WICK_OK;
     *step_seconds = median_step_seconds(&watch);
     for (int i = 0; i < WICK_MAX_PORTS; i++) {
         free((void *)data.x[i].values);
@@ -168,20 +172,23 @@ static int batch_of(const char *operand) {
 
 bool bench_command(int argc, char **argv) {
     int length = 32;
+    bool profile = false;
     const struct usage usage = {
         "wick bench",
         "MODEL:BATCH...",
         "Times a training step on 16 shuffled batches of random data: the median of five spans, after a warm-up.",
         .least_operands = 1,
         .most_operands = INT_MAX,
-        .flags = {{"length", "N", "of every axis whose length varies", .count = &length, .least = 1}},
+        .flags = {{"length", "N", "of every axis whose length varies", .count = &length, .least = 1},
+                  {"profile", NULL, "time each op too", .on = &profile}},
     };
     struct command_line line = parse_command_line(&usage, argc, argv);
     for (int i = 0; i < line.operand_count; i++) batch_of(line.operands[i]); /* refuses a typo before any timing */
 
     bool all_timed = true;
     for (int i = 0; i < line.operand_count; i++) {
-        struct workload workload = {line.operands[i], batch_of(line.operands[i]), length};
+        struct workload workload = {line.operands[i], batch_of(line.operands[i]), length, NULL};
+        if (profile) workload.profile = line.json ? stderr : stdout;
         *strrchr(workload.path, ':') = '\0';
         all_timed &= bench(&line, &workload);
     }

@@ -13,11 +13,12 @@ enum { LINE_FLOATS = 16 };
 /* What the threads share. */
 struct crew {
     struct barrier barrier;
-    const struct program *program;
+    struct program *program;
     const struct program_plan *plan;
     const struct job *job;
     double squares[MOST_THREADS]; /* of each share of the gradients */
     bool tallies_are_sound;
+    double lap_began;
 };
 
 /* OpenMP may give fewer threads than the plan has. They then take several teams or shares each, for the same bits. */
@@ -28,6 +29,14 @@ struct worker {
 
 static void barrier(const struct worker *worker) {
     barrier_wait(&worker->crew->barrier, worker->count);
+}
+
+/* In a timed job, the first thread adds the time since its last lap to `seconds`. */
+static void lap(const struct worker *worker, double *seconds) {
+    if (!worker->crew->job->timed || worker->index) return;
+    double now = os_seconds();
+    *seconds += now - worker->crew->lap_began;
+    worker->crew->lap_began = now;
 }
 
 static float *team_sums(const struct crew *crew, int team) {
@@ -84,6 +93,7 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
         for (int i = 0; i < OP_OUTPUTS; i++) call.out[i] = locate(crew, team, call.op->out[i], mine.begin);
         if (call.rows) plan->run(&call);
         team_barrier(&call);
+        lap(worker, &program->ops[call.op - program->ops].seconds);
     }
 }
 
@@ -154,11 +164,13 @@ static void run_steps(const struct worker *worker, long long steps_before) {
     enum mode mode = worker->crew->program->mode;
     for (int step = 0; step < job->steps; step++) {
         if (!step || mode == MODE_TRAIN) pack_weights(worker);
+        lap(worker, &worker->crew->program->update_seconds);
         accumulate(worker, step);
         if (mode == MODE_PREDICT) continue;
         combine(worker);
         if (!job->partial && !apply(worker, steps_before + step + 1)) return;
     }
+    lap(worker, &worker->crew->program->update_seconds);
 }
 
 /* Gradients fade to denormal numbers, on which arithmetic is many times slower. So they count as zero, though only
@@ -190,6 +202,7 @@ wick_status cpu_run(struct queue *queue, struct program *program, const struct j
     crew.program = program;
     crew.plan = program->plan;
     crew.job = job;
+    crew.lap_began = job->timed ? os_seconds() : 0;
     long long steps_before = job->progress ? job->progress->steps : 0;
     int threads = crew.plan->threads > 1 && may_use_threads() ? crew.plan->threads : 1;
     (void)queue;

@@ -1,6 +1,7 @@
 /* Steps as CUDA graphs. Launching a kernel costs the host more than a small one costs the card, so whole steps are
  * recorded once and replayed. While recording, stages that do not depend on each other go to different streams, here
  * called lanes, and the graph then lets them run side by side. */
+#include "base/os.h"
 #include "cuda/step.h"
 
 enum { EVENTS_PER_LANE = (QUEUE_EVENTS - 1) / LANES };
@@ -138,23 +139,35 @@ static bool same_addresses(const struct job *a, const struct job *b) {
            a->progress == b->progress;
 }
 
-/* A program's first step is launched kernel by kernel. The vendor's libraries need that, and a shape that never comes
- * again is spared the recording. */
-static wick_status run_first_step(struct step *step, const struct job *job) {
-    for (int i = 0; i < step->stage_count; i++) TRY(launch_stage(step, &step->stages[i], job, step->queue->stream));
-    TRY(launch_update(step, job));
-    step->has_run = true;
+/* In a timed job, waits for the card and adds the time since `began` to `seconds`. */
+static wick_status lap(const struct step *step, const struct job *job, double *began, double *seconds) {
+    if (!job->timed) return WICK_OK;
+    TRY(CU(cuStreamSynchronize, step->queue->stream));
+    double now = os_seconds();
+    *seconds += now - *began;
+    *began = now;
     return WICK_OK;
 }
 
+static wick_status launch_one_by_one(struct step *step, const struct job *job) {
+    double began = 0, queued_before = 0;
+    TRY(lap(step, job, &began, &queued_before));
+    for (const struct stage *stage = step->stages; stage < step->stages + step->stage_count; stage++) {
+        TRY(launch_stage(step, stage, job, step->queue->stream));
+        TRY(lap(step, job, &began, &stage->ops->seconds));
+    }
+    TRY(launch_update(step, job));
+    step->has_run = true;
+    return lap(step, job, &began, &step->program->update_seconds);
+}
+
+/* A program's first step is launched kernel by kernel. The vendor's libraries need that, and a shape that never comes
+ * again is spared the recording. */
 wick_status run_steps(struct step *step, const struct job *job) {
     int left = job->steps;
     if (!same_addresses(job, &step->captured)) forget_graphs(step);
     step->captured = *job;
-    if (left && !step->has_run) {
-        TRY(run_first_step(step, job));
-        left--;
-    }
+    for (; left && (!step->has_run || job->timed); left--) TRY(launch_one_by_one(step, job));
     while (left) {
         int steps = left >= LONG_GRAPH_STEPS ? LONG_GRAPH_STEPS : 1;
         CUgraphExec *graph = steps > 1 ? &step->many_steps : &step->one_step;

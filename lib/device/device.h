@@ -48,6 +48,7 @@ enum { MAX_FEEDS = 3 * WICK_MAX_PORTS };
 /* Some steps of one program. Every pointer but `feeds` itself is an address on the device. */
 struct job {
     int steps;
+    bool timed; /* it runs one stage at a time, and adds to the seconds in the program */
 
     /* Row r of step s is at place first + s * rows + r. That is row order[place] of each feed, or with no order, row
      * `place`. The step's scales start at scales[s * output_count]. */

@@ -115,8 +115,9 @@ static wick_status run_epochs(struct fit *fit) {
         fit->order = NEW(int, fit->train.set.rows);
         if (!fit->order) return failure();
     }
-    fit->train.watch = opts->quiet ? NULL : draw_bar;
+    fit->train.watch = opts->quiet || opts->profile ? NULL : draw_bar;
     fit->train.watcher = fit;
+    fit->train.profile = opts->profile;
     fit->last_epoch = model->info.epochs + MAX(opts->epochs, 1);
     while (go_on && model->info.epochs < fit->last_epoch) TRY(run_epoch(fit, &go_on));
     return WICK_OK;

@@ -1,6 +1,7 @@
 /* The loop over jobs. Each asks for its memory anew, because another process may have taken some since the last. */
 #include "model/pass.h"
 #include "base/os.h"
+#include "program/print.h"
 
 static const double quick_job_seconds = 0.02;
 
@@ -49,9 +50,11 @@ static wick_status run_slice(struct pass *pass, struct program *program, struct 
         job.moments = model->moments.device.at;
         job.optimizer = device_optimizer(&model->optimizer);
     }
+    job.timed = pass->profile && !slice.first;
     double began = pass->watch ? os_seconds() : 0;
     TRY(supply_send(pass, slice, &job, feeds));
     TRY(model->device->backend->run(model->queue, program, &job, pass->mode == MODE_TRAIN ? seen : NULL));
+    if (job.timed) program_print_times(program, job.steps, pass->profile);
     if (pass->watch) {
         if (os_seconds() - began < quick_job_seconds) pass->pace = MIN(2 * pass->pace, MOST_JOB_STEPS);
         pass->watch(pass->watcher, seen);

@@ -24,6 +24,8 @@ struct pass {
     void (*watch)(void *watcher, const struct progress *seen);
     void *watcher;
 
+    FILE *profile; /* optional: the first job's stages are timed, and printed here */
+
     /* The plan. It only ever gets smaller. */
     enum supply supply;
     bool frugal;

@@ -151,6 +151,9 @@ static void bench_makes_data_for_axes_that_vary(void **state) {
                "\"outputs\": [{\"name\": \"y\", \"loss\": \"sparse_categorical_crossentropy\"}]}");
     succeeds("wick bench any.json:2 --length 9");
     assert_printed("any:2 on cpu");
+    succeeds("wick bench any.json:2 --profile");
+    assert_printed("conv_filter");
+    assert_printed("the update");
 }
 
 static void fit_learns_and_predict_writes_the_outputs(void **state) {
