@@ -65,11 +65,11 @@ static wick_status check_metadata(json_t *metadata) {
 }
 
 static wick_status read_entry(json_t *json, struct entry *entry) {
-    const char *dtype = NULL;
-    json_t *shape = NULL, *size;
+    const char *dtype = json_string_value(json_object_get(json, "dtype"));
+    json_t *shape = json_object_get(json, "shape"), *size;
     size_t axis;
-    if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets", &entry->begin,
-                    &entry->end) ||
+    /* Unpacking the whole object would allocate, and a failure of that would look like damage. */
+    if (json_unpack(json_object_get(json, "data_offsets"), "[II!]", &entry->begin, &entry->end) || !dtype ||
         !json_is_array(shape) || entry->begin < 0 || entry->end < entry->begin)
         return fail(WICK_BAD_FILE, "it needs a dtype, a shape and two data_offsets in order");
     for (int i = 0; i < COUNT_OF(stored_types); i++)
