@@ -81,20 +81,20 @@ static wick_status explain(const wick_explain_opts *opts, struct pass *pass) {
     return WICK_OK;
 }
 
-wick_status wick_explain_with(const wick_explain_opts *given) {
-    wick_explain_opts opts;
-    TRY(copy_sized_opts(&opts, sizeof opts, given));
-    TRY(need_compiled(opts.model));
-    if (opts.batch_size < 0 || opts.length < 0)
-        return fail(WICK_INVALID, "`batch_size` is %d and `length` %d; both must be at least 1", opts.batch_size,
-                    opts.length);
+wick_status wick_explain_with(const wick_explain_opts *opts) {
+    wick_explain_opts asked;
+    TRY(copy_sized_opts(&asked, sizeof asked, opts));
+    TRY(need_compiled(asked.model));
+    if (asked.batch_size < 0 || asked.length < 0)
+        return fail(WICK_INVALID, "`batch_size` is %d and `length` %d; both must be at least 1", asked.batch_size,
+                    asked.length);
 
-    struct pass pass = {.model = opts.model, .mode = MODE_TRAIN};
-    pass.set.rows = opts.batch_size ? opts.batch_size : DEFAULT_BATCH;
-    pass.set.layout.shapes = NEW(wick_shape, opts.model->layer_count);
-    wick_status status = pass.set.layout.shapes ? explain(&opts, &pass) : failure();
+    struct pass pass = {.model = asked.model, .mode = MODE_TRAIN};
+    pass.set.rows = asked.batch_size ? asked.batch_size : DEFAULT_BATCH;
+    pass.set.layout.shapes = NEW(wick_shape, asked.model->layer_count);
+    wick_status status = pass.set.layout.shapes ? explain(&asked, &pass) : failure();
     free(pass.set.layout.shapes);
-    if (!status && ((opts.text && fflush(opts.text)) || (opts.svg && fflush(opts.svg))))
+    if (!status && ((asked.text && fflush(asked.text)) || (asked.svg && fflush(asked.svg))))
         return fail(WICK_BAD_FILE, "cannot write the explanation: %s", strerror(errno));
     return status;
 }

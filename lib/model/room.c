@@ -27,7 +27,7 @@ void first_plan(struct pass *pass, int batch, bool repeats) {
 static struct slice next_slice(const struct pass *pass, const int *order, int first) {
     int left = pass->set.rows - first, left_in_batch = MIN(pass->batch - first % pass->batch, left);
     int rows = MIN(pass->part, left_in_batch), most = pass->watch ? MIN(pass->pace, pass->job_steps) : pass->job_steps;
-    return (struct slice){order, first, rows == pass->batch ? MIN(left / rows, most) : 1, rows};
+    return (struct slice){order, first, rows == pass->batch ? MIN(left / pass->batch, most) : 1, rows};
 }
 
 static bool updates(const struct pass *pass) {
@@ -215,9 +215,9 @@ wick_status make_room(struct pass *pass, const int *order, int first, struct boo
         let_go_of_spare(pass->model, first > 0);
         if (!in_pool) pool_trim(pass->model->device->pool);
         if (shortages && !shrink(pass, booking)) {
- refuse(pass, booking);
- return withdraw(pass->model);
-}
+            refuse(pass, booking);
+            return withdraw(pass->model);
+        }
     }
 }
 

@@ -8,7 +8,8 @@ static void list_tensors(const struct program *program, const tensor_id *ids, in
         [TENSOR_ROWS] = 't', [TENSOR_SCRATCH] = 's', [TENSOR_WEIGHT] = 'w', [TENSOR_SUM] = 'g', [TENSOR_ON_CHIP] = 'c'};
     for (int i = 0; i < count; i++) {
         char name[16];
-        snprintf(name, sizeof name, "%c%d", letters[program->tensors[ids[i]].kind], ids[i]);
+        const struct tensor *tensor = &program->tensors[ids[i]];
+        snprintf(name, sizeof name, "%c%d", letters[tensor->is_workspace ? TENSOR_SCRATCH : tensor->kind], ids[i]);
         if (ids[i]) list_item(list, bytes, name);
     }
 }
@@ -31,7 +32,7 @@ void program_print(const struct program *program, FILE *to) {
         fprintf(to, "  %5s  %-*s  %-17s  %-36s  %s\n", number, layer_width, op->layer, op_name(op), both,
                 op->kernel ? op->kernel : "");
     }
-    fprintf(to, "  t: in the arena, c: on the chip, s: scratch, w: a weight, g: a gradient or a tally\n");
+    fprintf(to, "  t: in the arena, c: on the chip, s: a kernel's workspace, w: a weight, g: a gradient or a tally\n");
 }
 
 void program_print_times(struct program *program, int steps, FILE *to) {
