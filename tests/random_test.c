@@ -9,7 +9,8 @@
 #include <string.h>
 
 static bool on_cpu(void) {
-    return getenv("WICK_DEVICE") && strcmp(getenv("WICK_DEVICE"), "cpu") == 0;
+    const char *device = getenv("WICK_DEVICE");
+    return device && strcmp(device, "cpu") == 0;
 }
 
 /* A card compiles kernels for each graph, so it gets fewer. */

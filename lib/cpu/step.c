@@ -190,10 +190,11 @@ static void work(struct crew *crew, long long steps_before) {
 }
 
 /* OpenMP's threads do not survive a fork, and the child would wait for them for ever. */
-static bool may_use_threads(void) {
+static int usable_threads(const struct program_plan *plan) {
     static atomic_int first_user;
+    if (plan->threads == 1) return 1;
     int expected = 0, self = os_process();
-    return atomic_compare_exchange_strong(&first_user, &expected, self) || expected == self;
+    return atomic_compare_exchange_strong(&first_user, &expected, self) || expected == self ? plan->threads : 1;
 }
 
 wick_status cpu_run(struct queue *queue, struct program *program, const struct job *job, struct progress *seen) {
@@ -204,11 +205,10 @@ wick_status cpu_run(struct queue *queue, struct program *program, const struct j
     crew.job = job;
     crew.lap_began = job->timed ? os_seconds() : 0;
     long long steps_before = job->progress ? job->progress->steps : 0;
-    int threads = crew.plan->threads > 1 && may_use_threads() ? crew.plan->threads : 1;
     (void)queue;
     if (job->progress && job->progress->fault) return WICK_OK;
 
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(usable_threads(crew.plan))
     work(&crew, steps_before);
 
     if (seen && job->progress) *seen = *job->progress;
