@@ -1,6 +1,7 @@
 #include "base/host.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -40,10 +41,9 @@ char *host_format(const char *format, ...) {
 struct phrase bytes_phrase(size_t bytes) {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     struct phrase phrase;
-    double value = (double)bytes;
     int unit = 0;
-    for (; value >= 1024; value /= 1024) unit++; // NOLINT(cert-flp30-c): dividing by 1024 is exact
-    int tenths = (int)(value * 10 + 0.5);
+    for (size_t rest = bytes; rest >= 1024; rest /= 1024) unit++;
+    int tenths = (int)lround(ldexp((double)bytes, -10 * unit) * 10);
     if (tenths % 10)
         snprintf(phrase.text, sizeof phrase.text, "%d.%d %s", tenths / 10, tenths % 10, units[unit]);
     else

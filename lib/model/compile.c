@@ -164,16 +164,16 @@ static wick_status settle_graph(wick_model *model) {
     return lay_out_weights(model);
 }
 
-wick_status wick_compile_with(const wick_compile_opts *given) {
-    wick_compile_opts opts;
-    TRY(copy_sized_opts(&opts, sizeof opts, given));
-    wick_model *model = opts.model;
+wick_status wick_compile_with(const wick_compile_opts *opts) {
+    wick_compile_opts settled;
+    TRY(copy_sized_opts(&settled, sizeof settled, opts));
+    wick_model *model = settled.model;
     TRY(need_model(model));
     if (model->compiled) return fail(WICK_INVALID, "the model is compiled already");
     if (!model->output_count) return fail(WICK_INVALID, "the model has no output; name one with wick_output");
-    TRY(settle_optimizer(&opts));
+    TRY(settle_optimizer(&settled));
 
-    model->optimizer = opts;
+    model->optimizer = settled;
     model->compiled = !settle_graph(model);
     if (!model->compiled) model->error = keep_latest_error();
     return model->error.status;

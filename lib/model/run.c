@@ -3,28 +3,28 @@
 
 #include <limits.h>
 
-wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const wick_run_opts *given) {
-    wick_run_opts opts;
+wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const wick_run_opts *opts) {
+    wick_run_opts run;
     TRY(need_compiled(model));
-    TRY(copy_sized_opts(&opts, sizeof opts, given));
+    TRY(copy_sized_opts(&run, sizeof run, opts));
     if (!metrics) return fail(WICK_INVALID, "`metrics` is NULL");
 
     struct pass pass;
     struct progress progress;
-    wick_status status = pass_open(&pass, model, opts.data, MODE_EVALUATE, opts.batch_size, false);
+    wick_status status = pass_open(&pass, model, run.data, MODE_EVALUATE, run.batch_size, false);
     if (!status) status = pass_run(&pass, NULL, &progress);
     if (!status) pass_metrics(&pass, progress.totals, metrics);
     pass_close(&pass);
     return status;
 }
 
-wick_arrays *wick_predict_with(wick_model *model, const wick_run_opts *given) {
-    wick_run_opts opts;
-    wick_arrays *results = need_compiled(model) || copy_sized_opts(&opts, sizeof opts, given) ? NULL : arrays_new();
+wick_arrays *wick_predict_with(wick_model *model, const wick_run_opts *opts) {
+    wick_run_opts run;
+    wick_arrays *results = need_compiled(model) || copy_sized_opts(&run, sizeof run, opts) ? NULL : arrays_new();
     if (!results) return NULL;
 
     struct pass pass;
-    wick_status status = pass_open(&pass, model, opts.data, MODE_PREDICT, opts.batch_size, false);
+    wick_status status = pass_open(&pass, model, run.data, MODE_PREDICT, run.batch_size, false);
     if (!status) status = dataset_bind_results(&pass.set, model, results);
     if (!status) status = pass_run(&pass, NULL, NULL);
     pass_close(&pass);
