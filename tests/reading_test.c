@@ -168,7 +168,7 @@ static void faults_in_tensors(void **state) {
         {"'I32','shape':[2,2]", "'I64','shape':[2]", "4294967296, which does not fit 32 bits"},
     };
     const double reals[] = {0.5, -3};
-    wick_array arrays[] = {WICK_ARRAY("a", (const float *)reals, 4), WICK_ARRAY("b", ((int32_t[]){7, 0, 0, 1}), 2, 2)};
+    wick_array arrays[] = {{"a", reals, WICK_F32, {1, {4}}, 0}, WICK_ARRAY("b", ((int32_t[]){7, 0, 0, 1}), 2, 2)};
     (void)state;
     assert_ok(wick_write_safetensors(scratch_path("two"), arrays, 2));
     for (int i = 0; i < COUNT_OF(cases); i++)

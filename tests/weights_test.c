@@ -144,7 +144,7 @@ static void a_wrong_weight_changes_none(void **state) {
     assert_refused(wick_set_weights(model, pair, 2), "no weight named \"priority/weight\"");
     pair[1] = WICK_ARRAY("priority/kernel", values, 1, 172);
     assert_refused(wick_set_weights(model, pair, 2), "[1, 172]", "[172, 1]");
-    pair[1] = WICK_ARRAY("priority/kernel", (int32_t *)values, 172, 1);
+    pair[1] = WICK_ARRAY("priority/kernel", (int32_t[172]){0}, 172, 1);
     assert_refused(wick_set_weights(model, pair, 2), "float32");
     pair[1] = WICK_ARRAY("priority/kernel", values, 172, 1);
     assert_refused(wick_set_weights(model, pair, 2), "nan at element 2");
