@@ -44,6 +44,7 @@ static void wrong_shapes(void **state) {
                   "reshape");
     assert_spoils(wick_conv2d(m, FLOATS(4, 9, 1), .filters = 1, .kernel = {3}, .dilation = {2}), "5 x 5", "[4, 9, 1]",
                   "`same` padding");
+    assert_spoils(wick_max_pool2d(m, FLOATS(2, 9, 1), .window = {3}), "(max_pool2d)", "3 x 3", "[2, 9, 1]");
     assert_spoils(wick_lstm(m, FLOATS(5), .units = 1), "[steps, features]", "[5]");
     assert_spoils(wick_embedding(m, IDS(1, 1, 1, 1, 1, 1, 1), .vocabulary = 2, .units = 2), "adds an axis");
     assert_spoils(wick_reshape(m, FLOATS(6), .shape = {2, {2, 4}}), "[6], has 6", "[2, 4], has 8");
