@@ -45,8 +45,9 @@ static wick_status train_save_and_load(wick_device *device, const uint8_t *pixel
     static const float targets[ROWS] = {1, -1, 0.5F, 2, 0};
     wick_data data = {{WICK_ARRAY("words", words, ROWS, STEPS), WICK_ARRAY("image", pixels, ROWS, SIDE, SIDE)},
                       {WICK_ARRAY("y", targets, ROWS)}};
+    const wick_data *validation = strcmp(wick_device_name(device), "cpu") == 0 ? &data : NULL; /* slow to simulate */
     wick_model *model = build(device);
-    outcome->saved = model && !wick_fit(model, &data, .epochs = 2, .batch_size = ROWS, .validation = &data) &&
+    outcome->saved = model && !wick_fit(model, &data, .epochs = 2, .batch_size = ROWS, .validation = validation) &&
                      !wick_set_text(model, "note", "some text") && !wick_save(model, model_path);
     wick_model_free(model);
     if (!outcome->saved) return failure();

@@ -104,10 +104,10 @@ static void validation_and_callbacks_borrow_what_training_holds(void **state) {
     close_both(model, device);
 }
 
-static wick_arrays *three_large_steps(wick_device *device) {
+static wick_arrays *train_denoiser(wick_device *device, int rows, int batch) {
     wick_model *model = bench_model(device, "denoise");
-    struct sample *images = sample_new(model, 3 * 1024, 0, 2);
-    wick_arrays *changes = weight_changes(model, (wick_fit_opts){.data = &images->data, .batch_size = 1024});
+    struct sample *images = sample_new(model, rows, 0, 2);
+    wick_arrays *changes = weight_changes(model, (wick_fit_opts){.data = &images->data, .batch_size = batch});
     sample_free(images);
     wick_model_free(model);
     return changes;
@@ -119,12 +119,30 @@ static void the_denoiser_takes_batches_of_1024_in_16_mib(void **state) {
     setenv("WICK_MEMORY_LIMIT", "16M", 1);
     wick_device *device = open_limited(0);
     unsetenv("WICK_MEMORY_LIMIT");
-    wick_arrays *want = three_large_steps(cpu);
+    wick_arrays *want = train_denoiser(cpu, 3 * 1024, 1024);
     assert_int_equal(pool_room(device->pool), WICK_MIB(16));
-    assert_same_changes(three_large_steps(device), want);
+    assert_same_changes(train_denoiser(device, 3 * 1024, 1024), want);
     assert_true(wick_memory(device).peak <= WICK_MIB(16));
     wick_arrays_free(want);
     wick_close(device);
+    wick_close(cpu);
+}
+
+/* On a card, even vetting an engine takes memory, unless its verdict is in the cache. */
+static void the_vendors_kernels_give_way_too(void **state) {
+    (void)state;
+    wick_device *cpu = open_device((wick_device_opts){.name = "cpu"});
+    wick_device *device = open_device((wick_device_opts){
+        .memory_limit = WICK_MIB(2), .kernels = WICK_KERNELS_VENDOR, .threads = 2, .cache = scratch_path("cache")});
+    wick_arrays *want = train_denoiser(cpu, 40, 32);
+    forget_log();
+    assert_same_changes(train_denoiser(device, 40, 32), want);
+    wick_model *model = tagger(device);
+    assert_same_changes(weight_changes(model, two_epochs()), unlimited);
+    assert_int_equal(times_logged("in parts of"), on_card ? 2 : 1);
+    assert_int_equal(times_logged("falling back"), 0);
+    wick_arrays_free(want);
+    close_both(model, device);
     wick_close(cpu);
 }
 
@@ -262,6 +280,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_plan_is_said_once_for_many_calls),
         cmocka_unit_test(validation_and_callbacks_borrow_what_training_holds),
         cmocka_unit_test(the_denoiser_takes_batches_of_1024_in_16_mib),
+        cmocka_unit_test(the_vendors_kernels_give_way_too),
         cmocka_unit_test(a_share_is_of_the_whole_device_and_an_option_beats_the_variable),
         cmocka_unit_test(models_share_the_limit_and_give_their_pages_back),
         cmocka_unit_test(a_refusal_has_the_numbers_and_the_model_goes_on),
