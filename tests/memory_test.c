@@ -71,7 +71,7 @@ static void it_gives_way_in_order_and_learns_the_same(void **state) {
     if (on_card) assert_true(plans_seen & 1 << WORKSPACES && plans_seen & 1 << (WORKSPACES | STREAMING));
 }
 
-static void a_plan_is_said_once_for_many_calls(void **state) {
+static void a_plan_is_said_once_while_it_lasts(void **state) {
     (void)state;
     wick_device *device = open_limited(2);
     wick_model *model = tagger(device);
@@ -79,6 +79,12 @@ static void a_plan_is_said_once_for_many_calls(void **state) {
     opts.epochs = 1;
     for (int call = 0; call < 2; call++) assert_ok(wick_fit_with(model, &opts));
     assert_int_equal(times_logged("memory is short"), 1);
+
+    struct sample *little = sample_new(model, 1, 1, 2);
+    assert_ok(wick_fit(model, &little->data));
+    assert_ok(wick_fit_with(model, &opts));
+    assert_int_equal(times_logged("memory is short"), 2);
+    sample_free(little);
     close_both(model, device);
 }
 
@@ -277,7 +283,7 @@ static void a_batch_of_over_2_to_the_31_elements_is_right(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_gives_way_in_order_and_learns_the_same),
-        cmocka_unit_test(a_plan_is_said_once_for_many_calls),
+        cmocka_unit_test(a_plan_is_said_once_while_it_lasts),
         cmocka_unit_test(validation_and_callbacks_borrow_what_training_holds),
         cmocka_unit_test(the_denoiser_takes_batches_of_1024_in_16_mib),
         cmocka_unit_test(the_vendors_kernels_give_way_too),

@@ -66,7 +66,7 @@ static void print_plan(const struct pass *pass, const struct booking *booking, F
     struct phrase room = bytes_phrase(model_room(model));
     if (!booking_fits(model, booking))
         fprintf(to, "There is room for only %s, so no batch size fits. This is the smallest plan.\n", room.text);
-    else if (pass->frugal)
+    else if (pass->has_shrunk)
         fprintf(to, "There is room for only %s, so %s.\n", room.text, plan_phrase(pass).text);
 }
 

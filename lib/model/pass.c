@@ -21,6 +21,7 @@ void pass_close(struct pass *pass) {
     struct pass **link = &model->passes;
     while (*link != pass) link = &(*link)->next;
     *link = pass->next;
+    if (!pass->has_shrunk) model->said_plans[pass->mode] = (struct phrase){""}; /* the next shortage is news again */
 
     let_go(model, &pass->data);
     let_go(model, &model->arena);

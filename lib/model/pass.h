@@ -28,7 +28,7 @@ struct pass {
 
     /* The plan. It only ever gets smaller. */
     enum supply supply;
-    bool frugal;
+    bool frugal, has_shrunk;
     int part;      /* the most rows that go through the ops together; below `batch`, batches are split */
     int job_steps; /* the most steps in a job */
 

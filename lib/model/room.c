@@ -156,6 +156,7 @@ static bool shrink(struct pass *pass, const struct booking *booking) {
     } else {
         return false;
     }
+    pass->has_shrunk = true;
     return true;
 }
 
