@@ -29,10 +29,10 @@ static wick_status compile_stage(struct step *step, struct stage *stage) {
  * memory to save. */
 static wick_status plan_arena(struct program *program) {
     enum { SMALL_ARENA = 16 << 20 };
-    size_t elements = 0;
-    for (const struct tensor *tensor = program->tensors; tensor < program->tensors + program->tensor_count; tensor++)
-        if (in_arena(tensor)) elements += tensor_extent(tensor, program->rows);
-    program->keep_apart = !program->frugal && elements * sizeof(float) <= SMALL_ARENA;
+    program->keep_apart = !program->frugal;
+    TRY(program_plan(program, program->rows, POOL_ALIGNMENT));
+    if (!program->keep_apart || program->arena_bytes <= SMALL_ARENA) return WICK_OK;
+    program->keep_apart = false;
     return program_plan(program, program->rows, POOL_ALIGNMENT);
 }
 

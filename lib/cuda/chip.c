@@ -21,10 +21,7 @@ static int add_slot(struct chip *chip, tensor_id tensor, int floats) {
 }
 
 static bool is_read_from(const struct program *program, const struct op *first, tensor_id tensor) {
-    for (const struct op *op = first; op < program->ops + program->op_count; op++)
-        for (int i = 0; i < OP_INPUTS; i++)
-            if (op->in[i] == tensor) return true;
-    return false;
+    return is_read_by(first, program->ops + program->op_count, tensor);
 }
 
 static void add_weights(struct chip *chip, const struct op *op) {

@@ -49,7 +49,8 @@ static void find_owners(struct planner *p) {
     for (int place = 0; place < program->op_count; place++) {
         tensor_id input = op_overwritable(program, &program->ops[place]), result = program->ops[place].out[0];
         if (program->tensors[input].kind == TENSOR_ROWS && program->tensors[result].kind == TENSOR_ROWS &&
-            p->last_reader[input] == place)
+            p->last_reader[input] == place &&
+            !(program->keep_apart && is_read_by(program->ops, program->ops + place, input)))
             p->owner_of[result] = p->owner_of[input];
     }
 }

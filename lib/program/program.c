@@ -87,6 +87,13 @@ bool op_varies(const struct program *program, const struct op *op) {
     return varies;
 }
 
+bool is_read_by(const struct op *first, const struct op *end, tensor_id tensor) {
+    for (const struct op *op = first; op < end; op++)
+        for (int i = 0; i < OP_INPUTS; i++)
+            if (op->in[i] == tensor) return true;
+    return false;
+}
+
 const char *op_name(const struct op *op) {
     static const char *const names[] = {
         [OP_LOAD] = "load",

@@ -131,7 +131,7 @@ struct program {
     int output_count;   /* loss_scales for each step */
     size_t trainable;   /* elements at the start of the weights that have gradients; 0 unless training */
     bool frugal;        /* memory is short: prefer kernels with small workspaces */
-    bool keep_apart;    /* set by a back end: the planner overlays nothing but a result on the input it overwrites */
+    bool keep_apart;    /* set by a back end: no op is to wait for another only because they share memory */
     wick_status status; /* the first failure while writing the program; later calls then do nothing */
 
     struct tensor *tensors;
@@ -176,6 +176,9 @@ struct conv product_conv(int positions, int channels, int filters);
 
 /* Whether any of the op's sizes follows a WICK_ANY axis. Widths, channels, taps, strides and units never do. */
 bool op_varies(const struct program *program, const struct op *op);
+
+/* Whether any op from `first` up to `end` has the tensor as an input. */
+bool is_read_by(const struct op *first, const struct op *end, tensor_id tensor);
 
 const char *op_name(const struct op *op);
 
