@@ -51,9 +51,12 @@ static int loops_to_unroll(struct conv c, bool back, int results) {
     int ins = back ? c.filters : c.channels, phases = back ? c.down.stride * c.across.stride : 1;
     const int counts[] = {c.down.taps, padded(ins) / vector_of(ins), c.across.taps};
     long multiplications = (long)results * vector_of(ins);
+
+    /* With few sums, each addition waits for the last. The compiler fills the waits with loads, until it spills. */
+    long most = (results <= 4 ? 48L * results : MOST_UNROLLED) * (phases > 1 && phases <= 4 ? 2 : 1);
     for (int loop = 0; loop < COUNT_OF(counts); loop++) {
         multiplications *= counts[loop];
-        if (multiplications > (phases > 1 && phases <= 4 ? 2 : 1) * MOST_UNROLLED) return loop;
+        if (multiplications > most) return loop;
     }
     return phases <= 4 ? 4 : 3;
 }

@@ -37,8 +37,7 @@ static wick_kernels policy(const struct step *step) {
 
 static bool wants_vendor(const struct step *step, const struct op *op) {
     struct tiling tiling;
-    if (policy(step) == WICK_KERNELS_PLAIN || policy(step) == WICK_KERNELS_VENDOR)
-        return policy(step) == WICK_KERNELS_VENDOR;
+    if (policy(step) != WICK_KERNELS_AUTO) return policy(step) == WICK_KERNELS_VENDOR;
     if (!is_conv(op)) return !is_small_lstm(step, op);
     return !is_narrow(step, op, &tiling) && !is_small_product(step, op->conv);
 }
@@ -76,7 +75,7 @@ static enum method lone_method(const struct step *step, const struct op *op) {
 
 static bool can_join(const struct step *step, const struct op *op) {
     struct tiling tiling;
-    if (policy(step) == WICK_KERNELS_PLAIN || row_work(step->program, op) > JOINED_ELEMENTS) return false;
+    if (policy(step) != WICK_KERNELS_AUTO || row_work(step->program, op) > JOINED_ELEMENTS) return false;
     switch (lone_method(step, op)) {
     case BY_ROW: return true;
     case BY_COLUMN_SUMS: return op->width <= JOINED_WEIGHTS;
@@ -97,8 +96,7 @@ struct node {
 
 static bool feeds(const struct op *maker, const struct op *reader) {
     for (int i = 0; i < OP_OUTPUTS; i++)
-        for (int j = 0; j < OP_INPUTS && maker->out[i]; j++)
-            if (maker->out[i] == reader->in[j]) return true;
+        if (maker->out[i] && is_read_by(reader, reader + 1, maker->out[i])) return true;
     return false;
 }
 

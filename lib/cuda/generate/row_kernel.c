@@ -267,14 +267,15 @@ static void write_closing(const struct row_writer *r) {
 }
 
 static void size_lone(struct writer *w) {
-    enum { THREADS = 256, MOST_SLICES = 1024 };
+    enum { THREADS = 256, MOST_THREADS = 1024, MOST_SLICES = 1024 };
     const struct op *op = w->stage->ops;
     size_t work = row_work(w->program, op);
     size_t slices =
         works_on_classes(op) ? divide_up(work / (size_t)op->width, THREADS / 32) : divide_up(work, 4UL * THREADS);
     w->general = true;
     w->sliced = op->kind != OP_SCATTER && op->kind != OP_MAP_STEPS;
-    w->stage->threads = THREADS;
+    w->stage->threads = op->kind == OP_SCATTER ? MOST_THREADS : THREADS; /* Its row has only the one block. */
+    w->resident = MOST_THREADS / w->stage->threads;
     w->stage->blocks[0] = w->program->rows;
     w->stage->blocks[1] = w->sliced ? (int)MIN(slices, MOST_SLICES) : 1;
 }

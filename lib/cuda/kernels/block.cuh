@@ -37,7 +37,8 @@ OP int workers(void) {
 /* put(i, get(i)) for each i. A load from global memory takes hundreds of cycles, and may not pass a store that could
  * change it. So a thread asks for four values before it stores any. */
 template <class Get, class Put> OP void transfer(int count, Get get, Put put) {
-    PRAGMA(unroll 1) for (unsigned first = worker(); first < count; first += 4 * workers()) {
+#pragma unroll 1
+    for (unsigned first = worker(); first < count; first += 4 * workers()) {
         float values[4];
         EACH (j, 4)
             if (j * THREADS < count) values[j] = get(min(first + j * workers(), count - 1U));
@@ -48,8 +49,9 @@ template <class Get, class Put> OP void transfer(int count, Get get, Put put) {
 
 /* ---- Tensors ---- */
 
-/* One row of a tensor, in global or shared memory. It is flat where `channels` is 0. Otherwise it is an image, with gaps
- * between its pixels and a border, and `at` is its first pixel. A tensor that an op can do without has a NULL `at`. */
+/* One row of a tensor, in global or shared memory. It is flat where `channels` is 0. Otherwise it is an image, with
+ * gaps between its pixels and a border, and `at` is its first pixel. A tensor that an op can do without has a NULL
+ * `at`. */
 struct view {
     float *at;
     int size;
@@ -150,7 +152,8 @@ template <class Add, class Put> OP void warp_sums(int count, int depth, int vect
         int at = first + lane % abreast;
         float sum[4] = {0};
         if (at < count) {
-            PRAGMA(unroll 4) for (int i = lane / abreast; i < depth; i += team) add(at, i, sum);
+#pragma unroll 4
+            for (int i = lane / abreast; i < depth; i += team) add(at, i, sum);
         }
         for (int flip = WARP / 2; flip >= abreast; flip /= 2)
             EACH (j, vector) sum[j] += __shfl_xor_sync(ALL_LANES, sum[j], flip);

@@ -47,14 +47,18 @@ OP float finish_with(canvas out, float sum, float other) {
                   out.ending == END_SAVED ? &other : NULL, 0);
 }
 
-/* Moves one vector of a pixel's channels, from channel k, between registers and a view that may have any layout. */
+/* Goes through one vector of a pixel's channels, from channel k, in a view that may have any layout:
+ * move(i, is_real, address, floats). A channel that is only padding gets the first one's address. Skipping it would be
+ * a branch, into which the compiler moves that channel's whole sum, keeping all its factors in registers until then. */
 template <class Move> OP void visit(view v, int columns, int channels, int row, int column, int k, Move move) {
     int vector = vector_of(channels), piece = channels % vector || v.channels % vector ? 1 : vector;
     bool same = v.columns == columns && v.channels == channels;
-    EACH (i, vector / piece)
-        if (channels % vector == 0 || k + i < channels)
-            move(i, same ? pixel(v, row, column) + k + i : element(v, (row * columns + column) * channels + k + i),
-                 piece);
+    EACH (i, vector / piece) {
+        bool is_real = i == 0 || channels % vector == 0 || k + i < channels;
+        int at = is_real ? k + i : k;
+        move(i, is_real, same ? pixel(v, row, column) + at : element(v, (row * columns + column) * channels + at),
+             piece);
+    }
 }
 
 /* Finishes and stores a thread's pixels, `step` rows apart, but for the first `skipped`. All loads come before all
@@ -72,14 +76,18 @@ OP void paint(canvas out, int channels, float (&sum)[ROWS][WIDE], int row, int s
             if (out.ending == END_BIAS) load(other, out.bias + k + v * vector, vector);
             if (out.ending == END_SAVED)
                 visit(out.saved, out.columns, channels, inside(t) ? row + t * step : 0, inside(t) ? column : 0,
-                      k + v * vector, [&](int i, const float *at, int piece) { load(other + i, at, piece); });
+                      k + v * vector, [&](int i, bool, const float *at, int piece) { load(other + i, at, piece); });
             EACH (j, vector) sum[t][v * vector + j] = finish_with(out, sum[t][v * vector + j], other[j]);
         }
     EACH (t, ROWS)
         EACH (v, WIDE / vector)
             if (inside(t))
                 visit(out.to, out.columns, channels, row + t * step, column, k + v * vector,
-                      [&](int i, float *at, int piece) { store(at, sum[t] + v * vector + i, piece); });
+                      [&](int i, bool is_real, float *at, int piece) {
+                          const float *values = sum[t] + v * vector;
+                          if (piece == 1) *at = is_real ? values[i] : values[0];
+                          if (piece > 1) store(at, values, piece);
+                      });
 }
 
 /* Loads `lines` pieces of `length` floats, `pitch` apart. Where they touch, they are loaded as one. */
@@ -90,9 +98,14 @@ OP void load_block(float *to, const float *from, int lines, int length, int pitc
         EACH (i, lines) load(to + i * length, from + i * pitch, length);
 }
 
-/* Where a loop reads the same places each time, the compiler would load them all ahead of it, and spill them. */
-OP void load_afresh(void) {
-    asm volatile("" ::: "memory");
+/* Zero, but the compiler cannot tell. Where every turn of a loop reads the same places, such as the whole filter, it
+ * would otherwise load them all ahead of the loop, and spill them. */
+OP int secret_zero(unsigned turn) {
+    unsigned zero = 0;
+#ifdef __CUDA_ARCH__
+    asm("shr.u32 %0, %1, 30;" : "=r"(zero) : "r"(turn));
+#endif
+    return zero;
 }
 
 /* Whether a tap joins the two sides, at one phase of the stride, and how far from a cell's own place it then reads. */
@@ -119,32 +132,34 @@ OP void convolve(bool back, conv c, view from, const float *weights, canvas out)
     const int bands = (rows + ROWS - 1) / ROWS, pitch = padded(c.filters);
     const int read_down = back ? 1 : c.down.stride, read_across = back ? 1 : c.across.stride;
     const int write_down = back ? c.down.stride : 1, write_across = back ? c.across.stride : 1;
-    PRAGMA(unroll 1) for (unsigned item = thread(); item < padded(outs) / WIDE * bands * columns; item += THREADS) {
+#pragma unroll 1
+    for (unsigned item = thread(); item < padded(outs) / WIDE * bands * columns; item += THREADS) {
         /* A last band that would stick out is moved up, and skips the cells that it shares with the one above. */
         int q = item % columns, band = item / columns % bands * ROWS, p = rows % ROWS ? min(band, rows - ROWS) : band;
         int k = padded(outs) == WIDE ? 0 : item / columns / bands * WIDE;
-        const float *own_pixel = pixel(from, p * read_down, q * read_across);
-        const float *own_weights = weights + (back ? k * pitch : k);
-        LOOP(phase, write_down * write_across, UNROLLED > 3) {
+        LOOP (phase, write_down * write_across, UNROLLED > 3) {
             int down = phase / write_across, across = phase % write_across;
+            const int zero = secret_zero(UNROLLED > 3 ? item : item + phase);
+            const float *own_pixel = pixel(from, p * read_down, q * read_across) + zero;
+            const float *own_weights = weights + (back ? k * pitch : k) + zero;
             float sum[ROWS][WIDE] = {0};
-            load_afresh();
-            LOOP(s, c.across.taps, UNROLLED > 2) {
+            LOOP (s, c.across.taps, UNROLLED > 2) {
                 if (!tap_joins(c.across, back, across, s)) continue;
-                LOOP(v, padded(ins) / vector, UNROLLED > 1) LOOP(r, c.down.taps, UNROLLED > 0) {
-                    if (!tap_joins(c.down, back, down, r)) continue;
-                    const float *tap = own_weights + (r * c.across.taps + s) * padded(c.channels) * pitch;
-                    const float *in = own_pixel + tap_offset(c.down, back, down, r) * from.row_pitch +
-                                      tap_offset(c.across, back, across, s) * pitch_of(ins) + v * vector;
-                    float w[4 * WIDE], x[4];
-                    if (back) load_block(w, tap + v * vector, WIDE, vector, pitch);
-                    if (!back) load_block(w, tap + v * vector * pitch, vector, WIDE, pitch);
-                    EACH (t, ROWS) {
-                        load(x, in + t * read_down * from.row_pitch, vector);
-                        EACH (i, vector)
-                            EACH (j, WIDE) sum[t][j] += x[i] * w[back ? j * vector + i : i * WIDE + j];
+                LOOP (v, padded(ins) / vector, UNROLLED > 1)
+                    LOOP (r, c.down.taps, UNROLLED > 0) {
+                        if (!tap_joins(c.down, back, down, r)) continue;
+                        const float *tap = own_weights + (r * c.across.taps + s) * padded(c.channels) * pitch;
+                        const float *in = own_pixel + tap_offset(c.down, back, down, r) * from.row_pitch +
+                                          tap_offset(c.across, back, across, s) * pitch_of(ins) + v * vector;
+                        float w[4 * WIDE], x[4];
+                        if (back) load_block(w, tap + v * vector, WIDE, vector, pitch);
+                        if (!back) load_block(w, tap + v * vector * pitch, vector, WIDE, pitch);
+                        EACH (t, ROWS) {
+                            load(x, in + t * read_down * from.row_pitch, vector);
+                            EACH (i, vector)
+                                EACH (j, WIDE) sum[t][j] += x[i] * w[back ? j * vector + i : i * WIDE + j];
+                        }
                     }
-                }
             }
             paint(out, outs, sum, p * write_down + down, write_down, q * write_across + across, k, band - p);
         }
@@ -157,16 +172,19 @@ OP void convolve(bool back, conv c, view from, const float *weights, canvas out)
  * A narrow filter has fewer patches than the block has threads. So `teams` of threads each take some of the runs, and
  * leave their sums in `scratch`, from where they are added in order. With more than one team, this has a barrier. */
 template <int TAPS, int RUN> OP void correlate(conv c, view x, view y, int teams, float *scratch, float *sums) {
-    const int xv = vector_of(c.channels), yv = vector_of(c.filters), deep = padded(c.channels), wide = padded(c.filters);
+    const int xv = vector_of(c.channels), yv = vector_of(c.filters), deep = padded(c.channels),
+              wide = padded(c.filters);
     const int taps = c.down.taps * c.across.taps, patches = taps / TAPS * (deep / xv) * (wide / yv);
     const int runs_across = c.across.out / RUN;
-    PRAGMA(unroll 1) for (unsigned item = thread(); item < teams * patches; item += THREADS) {
+#pragma unroll 1
+    for (unsigned item = thread(); item < teams * patches; item += THREADS) {
         unsigned team = item / patches, patch = item % patches, tap = patch / (wide / yv) / (deep / xv) * TAPS;
         int k = patch % (wide / yv) * yv, channel = patch / (wide / yv) % (deep / xv) * xv;
         int down = tap_offset(c.down, false, 0, tap / c.across.taps);
         int across = tap_offset(c.across, false, 0, tap % c.across.taps);
         float sum[TAPS][4][4] = {0};
-        PRAGMA(unroll 1) for (unsigned run = team; run < c.down.out * runs_across; run += teams) {
+#pragma unroll 1
+        for (unsigned run = team; run < c.down.out * runs_across; run += teams) {
             int p = run / runs_across, q = run % runs_across * RUN;
             const float *xs = pixel(x, p * c.down.stride + down, q * c.across.stride + across) + channel;
             const float *ys = pixel(y, p, q) + k;
@@ -193,7 +211,8 @@ template <int TAPS, int RUN> OP void correlate(conv c, view x, view y, int teams
     __syncthreads();
     SHARE (i, taps * deep * wide) {
         float sum = 0;
-        PRAGMA(unroll 8) for (int team = 0; team < teams; team++) sum += scratch[team * filter_floats(c) + i];
+#pragma unroll 8
+        for (int team = 0; team < teams; team++) sum += scratch[team * filter_floats(c) + i];
         sums[i] += sum;
     }
 }
@@ -211,5 +230,6 @@ OP void multiply_vector(bool back, conv c, view from, const float *weights, canv
 
 OP void correlate_vectors(conv c, view x, view y, float *sums) {
     SHARE (i, c.channels * c.filters)
-        sums[i / c.filters * padded(c.filters) + i % c.filters] += *element(x, i / c.filters) * *element(y, i % c.filters);
+        sums[i / c.filters * padded(c.filters) + i % c.filters] +=
+            *element(x, i / c.filters) * *element(y, i % c.filters);
 }

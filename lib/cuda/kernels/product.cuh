@@ -96,7 +96,8 @@ OP void product(bool back, int lines, int channels, int filters, int activation,
 }
 
 /* w's gradient, x' y. It is small and very deep, so the blocks of the grid's second axis share the depth. */
-template <int TILE> OP void product_filter(int lines, int channels, int filters, const float *x, const float *y, tray to) {
+template <int TILE>
+OP void product_filter(int lines, int channels, int filters, const float *x, const float *y, tray to) {
     multiply<TILE>(
         {x, channels, false}, {y, filters, false}, lines, [](float sum, int, int) { return sum; },
         [&](int at, float value) { hand_in(to, channels * filters, at, value); });

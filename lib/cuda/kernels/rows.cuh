@@ -161,12 +161,12 @@ OP void map_row(int kind, bool reversed, int steps, view mask, view map) {
 #define EACH_POSITION(at, v, width) for (int at = worker() / WARP; at < (v).size / (width); at += workers() / WARP)
 
 OP void softmax_row(int width, view z, view p) {
-    EACH_POSITION(at, z, width) softmax(element(z, at * width), element(p, at * width), width);
+    EACH_POSITION (at, z, width) softmax(element(z, at * width), element(p, at * width), width);
 }
 
 OP void softmax_backward_row(int width, view dp, view p, view dz) {
-    EACH_POSITION(at, p, width)
-    softmax_backward(element(dp, at * width), element(p, at * width), element(dz, at * width), width);
+    EACH_POSITION (at, p, width)
+        softmax_backward(element(dp, at * width), element(p, at * width), element(dz, at * width), width);
 }
 
 /* An OP_LOSS's slots. */
@@ -194,7 +194,7 @@ OP void score_elements(int kind, int width, scoring s) {
 }
 
 OP void score_classes(int kind, bool sparse, int width, scoring s) {
-    EACH_POSITION(at, s.y, width) {
+    EACH_POSITION (at, s.y, width) {
         bool masked = is_masked(s, at);
         float *gradient = s.gradient.at ? element(s.gradient, at * width) : NULL;
         class_target target = {sparse ? NULL : element(s.target, at * width), sparse ? index_at(s.target, at) : 0};

@@ -10,7 +10,7 @@ OP void sum_columns(int lines, int width, int abreast, const float *x, tray to) 
     int column = blockIdx.x * abreast + thread() % abreast, deep = THREADS / abreast;
     float sum = 0;
     if (column < width) {
-        PRAGMA(unroll 8)
+#pragma unroll 8
         for (unsigned line = to.copy * deep + thread() / abreast; line < lines; line += to.copies * deep)
             sum += x[line * width + column];
     }

@@ -23,7 +23,8 @@ OP tile_place place_tile(conv whole, conv tile, bool back, int number) {
 OP view stage_window(float *to, reach down, reach across, const float *image, int rows, int columns, int channels,
                      int top, int left) {
     const int piece = channels % vector_of(channels) ? 1 : vector_of(channels), pieces = padded(channels) / piece;
-    PRAGMA(unroll 4) for (unsigned i = thread(); i < down.count * across.count * pieces; i += THREADS) {
+#pragma unroll 4
+    for (unsigned i = thread(); i < down.count * across.count * pieces; i += THREADS) {
         int k = i % pieces * piece, at = i / pieces;
         int row = top + down.first + at / across.count, column = left + across.first + at % across.count;
         bool inside = (unsigned)row < rows && (unsigned)column < columns && k < channels;
@@ -67,7 +68,8 @@ OP void convolve_tiles(bool back, conv whole, conv tile, int rows, int ending, i
         out.rows = back ? whole.down.in : whole.down.out;
         out.columns = back ? whole.across.in : whole.across.out;
         out.top = back ? at.down * tile.down.in - whole.down.pad % tile.down.stride : at.down * tile.down.out;
-        out.left = back ? at.across * tile.across.in - whole.across.pad % tile.across.stride : at.across * tile.across.out;
+        out.left =
+            back ? at.across * tile.across.in - whole.across.pad % tile.across.stride : at.across * tile.across.out;
         await_copies();
         convolve<ROWS, WIDE, UNROLLED>(back, tile, in, shared, out);
         __syncthreads();

@@ -38,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         long long i = first + thread() / team;
         float sum = i < p.size && member == 0 ? sums[p.at + i] : 0;
         if (i < p.size) {
-            PRAGMA(unroll 8)
+#pragma unroll 8
             for (int copy = member; copy < p.copies; copy += team)
                 sum += arena[p.copies_at + (long long)copy * p.size + i];
         }
