@@ -23,20 +23,23 @@ machine() {
 }
 
 conformance() {
-    printf '%s\0' "$root"/tests/conformance/core/* | xargs -0 -n 6 -P "$jobs" wick check --kernels "$1" |
+    printf '%s\0' "$root"/tests/conformance/*/* | xargs -0 -n 6 -P "$jobs" wick check --kernels "$1" |
         awk '/^ok/ { passed++; next } { print } END { print passed + 0 " of " NR " cases pass" }'
 }
 
+pool_bytes() { grep -o '"pool_bytes": *[0-9]*'; }
+
+# Explaining first also caches cuDNN's plans, whose vetting would count in the pool's peak.
 step_times() {
-    local kernels=$1 workload refusal workloads=()
+    local kernels=$1 workload model planned timed status=0
     for workload in "${@:2}"; do
-        if refusal=$(wick summary --json "$root/bench/models/${workload%:*}.json" 2>&1); then
-            workloads+=("$root/bench/models/${workload/:/.json:}")
-        else
-            echo "$workload is left out: $refusal"
-        fi
+        model=$root/bench/models/${workload%:*}.json
+        planned=$(wick explain --json --kernels "$kernels" --batch-size "${workload#*:}" "$model" | pool_bytes)
+        timed=$(wick bench --json --kernels "$kernels" "$model:${workload#*:}") || status=1
+        echo "$timed"
+        [ "$planned" = "$(pool_bytes <<<"$timed")" ] || { echo "but wick explain gave $planned" && status=1; }
     done
-    wick bench --json --kernels "$kernels" "${workloads[@]}"
+    return "$status"
 }
 
 card_memory() { nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits | awk '{ sum += $1 } END { print sum + 0 }'; }
@@ -102,7 +105,7 @@ gpu_tests() {
 
 # ---- The report --------------------------------------------------------------------------------------------------
 
-export -f machine conformance step_times card_memory measured both_examples step_memory eight_at_once gpu_tests
+export -f machine conformance pool_bytes step_times card_memory measured both_examples step_memory eight_at_once gpu_tests
 verdicts=()
 failures=0
 
@@ -129,7 +132,7 @@ all_parts() {
     part "the machine" 15 machine
     part "wick doctor" 40 wick doctor
     for kernels in auto vendor plain; do part "wick check --kernels $kernels" 75 conformance $kernels; done
-    part "wick bench" 90 step_times auto \
+    part "wick bench" 120 step_times auto \
         denoise:32 denoise:1024 tickets:32 tickets:1024 mlp:128 convnet:128 wide_autoencoder:64 wide_lstm:128
     part "wick bench --kernels vendor" 40 step_times vendor denoise:32 tickets:32
     part "the memory of a process that trains" 30 step_memory

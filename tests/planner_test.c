@@ -106,7 +106,7 @@ static void random_graphs_pack_within_a_tenth(void **state) {
 }
 
 static void the_bench_models_pack_within_a_tenth(void **state) {
-    static const char *const names[] = {"denoise", "tickets", "mlp", "wide_autoencoder", "wide_lstm"};
+    static const char *const names[] = {"denoise", "tickets", "mlp", "convnet", "wide_autoencoder", "wide_lstm"};
     for (int i = 0; i < COUNT_OF(names); i++) {
         double ratio = check_model(bench_model(*state, names[i]), 32, 0);
         print_message("%s: %.3f\n", names[i], ratio);
