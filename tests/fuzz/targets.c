@@ -35,7 +35,8 @@ static bool read_with(wick_arrays *(*read)(const char *), const uint8_t *bytes, 
     const char *path = as_file(bytes, count);
     wick_arrays *arrays = read(path);
     if (!arrays) return refused(path);
-    for (const wick_array *array = arrays->items; array < arrays->items + arrays->count; array++) {
+    for (int i = 0; i < arrays->count; i++) {
+        const wick_array *array = &arrays->items[i];
         size_t length = wick_elements(array->shape) * dtype_bytes(array->type);
         require(!check_array(array) && wick_arrays_find(arrays, array->name) == array, "each array is sound");
         memset((void *)array->values, 0, length); /* so that the sanitizer sees one that is too short */
