@@ -44,8 +44,10 @@ SCALAR float tanh_of(float x) {
 }
 #endif
 
+/* Not x - x == 0: where x is a product, a compiler may fuse it into the subtraction, which leaves its rounding error.
+ */
 SCALAR bool is_finite(float x) {
-    return x - x == 0; // NOLINT(misc-redundant-expression): false for NaN and the infinities
+    return fabsf(x) <= 3.40282347e38F;
 }
 
 SCALAR float sigmoid_of(float x) {
