@@ -1,9 +1,9 @@
 /* The card's memory: pages for the pool, and who holds the rest. */
+#include "base/os.h"
 #include "cuda/card.h"
 
 #include <dlfcn.h>
 #include <string.h>
-#include <unistd.h>
 
 /* ---- Who holds the card. NVML comes with the driver, but its header is not in every toolkit. ---- */
 
@@ -64,7 +64,7 @@ static void name_holders(struct census *census, char *text, size_t text_bytes) {
         const struct nvml_process *process = &census->processes[i];
         if (i && process->pid == process[-1].pid) continue;
         char who[32] = "this process";
-        if (process->pid != (unsigned)getpid()) snprintf(who, sizeof who, "process %u", process->pid);
+        if (process->pid != (unsigned)os_process()) snprintf(who, sizeof who, "process %u", process->pid);
         used += snprintf(text + used, text_bytes - used, "%s%s holds %s", named++ ? ", " : " (", who,
                          process->bytes == ~0ULL ? "some" : bytes_phrase(process->bytes).text);
     }

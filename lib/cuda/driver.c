@@ -1,9 +1,9 @@
 #include "cuda/driver.h"
+#include "base/os.h"
 #include "cuda/library.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 struct driver driver;
 
@@ -68,21 +68,21 @@ static wick_status load_driver(struct library *library) {
     if (result)
         return fail(WICK_DEVICE_ERROR, "the NVIDIA driver at %s cannot start: cuInit gave %s (%d); %s", library->path,
                     result_name(result), result, start_remedy(result));
-    starter = getpid();
+    starter = os_process();
     return WICK_OK;
 }
 
 struct library driver_library = {.name = "the NVIDIA driver", .load = load_driver};
 
 wick_status driver_check_process(void) {
-    if (!starter || starter == getpid()) return WICK_OK;
+    if (!starter || starter == os_process()) return WICK_OK;
     return fail(WICK_DEVICE_ERROR,
                 "this process was forked from one that had used the GPU, and CUDA does not survive a "
                 "fork; fork before opening the device, or start the child with exec");
 }
 
 wick_status driver_start(void) {
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES"); /* to CUDA, empty is not the same as unset */
     if (visible && (*visible == '\0' || *visible == '-'))
         return fail(WICK_DEVICE_ERROR, "CUDA_VISIBLE_DEVICES is \"%s\", which hides every card; unset it to use a GPU",
                     visible);
