@@ -184,7 +184,9 @@ static void lstms_and_products_fall_back_too(void **state) {
     succeeds("WICK_SIM_BROKEN=lstm:wrong " LSTM);
     says(FALLBACK "layer .*wrong numbers");
     succeeds("WICK_SIM_BROKEN=product:build " DENSE);
-    says(FALLBACK "layer .*cublasLtMatmulAlgoGetHeuristic");
+    says_once(FALLBACK "cublasLtMatmulAlgoGetHeuristic in ");
+    succeeds("WICK_SIM_BROKEN=product:run " DENSE);
+    says_once(FALLBACK "cublasLtMatmul in ");
 }
 
 /* Like the real one, the simulated cuDNN has engines that are wrong where the padding is uneven. */
