@@ -161,6 +161,17 @@ static wick_status launch_one_by_one(struct step *step, const struct job *job) {
     return lap(step, job, &began, &step->program->update_seconds);
 }
 
+/* A recording can fail through no fault of the step's: any thread of the process spoils it by waiting for the whole
+ * card, as cuDNN and cuBLASLt do when a handle is freed. Nothing has run by then, so the job can go on without it. */
+static bool try_capture(struct step *step, const struct job *job, int steps, CUgraphExec *graph) {
+    if (!capture(step, job, steps, graph)) return true;
+    if (!step->missed_graph)
+        device_log(step->queue->base.device, WICK_LOG_NOTE,
+                   "wick: a step could not be recorded, so it runs kernel by kernel until it can: %s", wick_error());
+    step->missed_graph = true;
+    return false;
+}
+
 /* A program's first step is launched kernel by kernel. The vendor's libraries need that, and a shape that never comes
  * again is spared the recording. */
 wick_status run_steps(struct step *step, const struct job *job) {
@@ -171,9 +182,10 @@ wick_status run_steps(struct step *step, const struct job *job) {
     while (left) {
         int steps = left >= LONG_GRAPH_STEPS ? LONG_GRAPH_STEPS : 1;
         CUgraphExec *graph = steps > 1 ? &step->many_steps : &step->one_step;
-        if (!*graph) TRY(capture(step, job, steps, graph));
+        if (!*graph && !try_capture(step, job, steps, graph)) break;
         TRY(CU(cuGraphLaunch, *graph, step->queue->stream));
         left -= steps;
     }
+    for (; left; left--) TRY(launch_one_by_one(step, job));
     return WICK_OK;
 }

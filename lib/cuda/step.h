@@ -70,7 +70,7 @@ struct step {
     struct module *update;
     CUfunction combine, apply;
 
-    bool has_run;
+    bool has_run, missed_graph;
     CUgraphExec one_step, many_steps;
     struct job captured; /* whose addresses those hold */
 };

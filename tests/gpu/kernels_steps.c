@@ -161,6 +161,20 @@ static void later_jobs_replay_the_same_graph(void **state) {
     trial_stop(trial);
 }
 
+static void a_spoilt_recording_changes_no_bit(void **state) {
+    (void)state;
+    counters();
+    wick_arrays *replayed = trained(ON_GPU, &text_model, 37, 2);
+    long before = counters().graph_launches;
+    forget_log();
+    setenv("WICK_SIM_BROKEN", "capture:run", 1);
+    wick_arrays *launched = trained(ON_GPU, &text_model, 37, 2);
+    unsetenv("WICK_SIM_BROKEN");
+    assert_close_and_free(launched, replayed, 0);
+    assert_int_equal(counters().graph_launches, before);
+    assert_non_null(strstr(logged(), "could not be recorded"));
+}
+
 /* The first step of a program is launched kernel by kernel, so the simulated card can count them. */
 static long kernels_in_step(const char *path) {
     wick_device *device = open_device(ON_GPU);
@@ -219,6 +233,7 @@ int main(void) {
         cmocka_unit_test(a_fault_leaves_everything_as_it_was),
         cmocka_unit_test(a_longer_epoch_drains_the_queue_no_more),
         cmocka_unit_test(later_jobs_replay_the_same_graph),
+        cmocka_unit_test(a_spoilt_recording_changes_no_bit),
         cmocka_unit_test(the_examples_take_few_kernels),
         cmocka_unit_test(the_examples_need_no_vendor_library),
         cmocka_unit_test(what_the_vendor_cannot_build_runs_on_our_kernels),

@@ -141,6 +141,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *result) {
         return spoil_capture(stream, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, __func__);
     CUresult status = sim_enter(__func__, CONTEXT_CALL);
     sim_leave(&status);
+    graph->spoilt |= sim_broken("capture", "run");
     if (!status) status = state_of(graph);
     if (!status && !has_reached(&stream->clock, &graph->size)) {
         status = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
