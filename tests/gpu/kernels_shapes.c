@@ -40,6 +40,12 @@ static const struct shape_case cases[] = {
     {"the narrowest wide layer", "conv_forward", "cuDNN", 2, 6, {{ANY, ANY, 16}, {{CONV, 65, {3}}}}},
     {"a filter too large for the chip", "conv_forward", "cuDNN", 2, 0, {{5, 5, 32}, {{CONV, 32, {9}}}}},
 
+    {"overlapping windows between convolutions", "max_pool_backward", FUSED, 3, 0,
+     {{11, 9, 2}, {{CONV, 5, {3}}, {POOL, 0, {3, 2}, {2, 1}}, {CONV, 3, {3}}}}},
+    {"pooling of any size, with gaps", "max_pool_backward", FUSED, 2, 11,
+     {{ANY, ANY, 1}, {{CONV, 4, {3}}, {POOL, 0, {2}, {3}, .valid = true}}}},
+    {"pooling too long a row", "max_pool_backward", ALONE, 1, 91, {{ANY, ANY, 1}, {{CONV, 4, {3}}, {POOL, 0, {2}}}}},
+
     {"the largest joined dense layer", "conv_forward", FUSED, 5, 0, {{64}, {{DENSE, 64}}}},
     {"the smallest product", "conv_forward", PRODUCT, 37, 0, {{64}, {{DENSE, 65}, {DENSE, 67}}}},
     {"the deepest product", "conv_forward", PRODUCT, 3, 0, {{1024}, {{DENSE, 128}}}},

@@ -11,6 +11,9 @@ static wick_node add_layer(wick_model *m, wick_node x, const struct layer_sketch
     switch (l->type) {
     case CONV: return wick_conv2d_with(m, &conv);
     case TRANSPOSE: return wick_conv2d_transpose_with(m, &conv);
+    case POOL:
+        return wick_max_pool2d(m, x, .window = {l->kernel[0], l->kernel[1]}, .stride = {l->stride[0], l->stride[1]},
+                               .padding = conv.padding);
     case DENSE: return wick_dense(m, x, .units = l->size, .activation = WICK_TANH);
     case LSTM:
         return wick_lstm(m, x, .units = l->size, .return_sequences = l->sequences, .bidirectional = l->bidirectional);

@@ -7,7 +7,7 @@
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 struct layer_sketch {
-    enum { NO_LAYER, CONV, TRANSPOSE, DENSE, LSTM, EMBEDDING, FLATTEN } type;
+    enum { NO_LAYER, CONV, TRANSPOSE, POOL, DENSE, LSTM, EMBEDDING, FLATTEN } type;
     int size; /* filters or units */
     int kernel[2], stride[2], dilation[2];
     int vocabulary;
