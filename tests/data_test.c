@@ -108,6 +108,13 @@ static void bytes_are_pixels_and_integers_keep_their_values(void **state) {
     assert_predicts(model, WICK_ARRAY("x", ((int32_t[]){-2, 0, 300}), 3), WICK_ARRAY("x", whole, 3, 1));
     assert_near(evaluate(model, WICK_ARRAY("x", (float[3]){0}, 3), WICK_ARRAY("x", bytes, 3), 2).loss, 0.4);
     wick_model_free(model);
+
+    model = echo_model(WICK_SHAPE(1), WICK_BINARY_CROSSENTROPY);
+    wick_data flags = {.x = {WICK_ARRAY("x", scaled, 3)}, .y = {WICK_ARRAY("x", ((uint8_t[]){0, 1, 1}), 3)}};
+    assert_refused(wick_fit(model, &flags), "bytes of 0 and 1", "1/255");
+    flags.y[0].values = bytes;
+    assert_ok(wick_fit(model, &flags));
+    wick_model_free(model);
 }
 
 static void rows_may_overlap_or_lie_apart(void **state) {

@@ -128,6 +128,25 @@ static wick_shape output_shape(const struct dataset *set, const wick_model *mode
     return set->layout.shapes[model->outputs[output].opts.node->index];
 }
 
+/* Bytes load as pixels, so a cross-entropy's 0s and 1s would silently become 0 and 1/255. */
+static wick_status check_not_flags(const struct column *column, int rows) {
+    unsigned char bits = 0;
+    for (size_t row = 0; row < (size_t)rows && bits <= 1; row++)
+        for (size_t i = 0; i < column->bytes; i++) bits |= (unsigned char)column->at[row * column->stride + i];
+    if (bits != 1) return WICK_OK;
+    return fail(WICK_INVALID, "the array is bytes of 0 and 1, but bytes are pixels, and 1 would count as 1/255; give "
+                              "floats or int32, or use 255");
+}
+
+static wick_status bind_target(struct dataset *set, const wick_model *model, int output, const wick_array *array) {
+    wick_loss loss = model->output_ports[output].loss;
+    bool sparse = loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
+    wick_shape y = output_shape(set, model, output), row = sparse ? without_last(y) : y;
+    TRY(bind(set, model, output_feed(model, output), array, &row, sparse ? last_size(y) : 0));
+    if (sparse || loss < WICK_BINARY_CROSSENTROPY || array->type != WICK_U8) return WICK_OK;
+    return check_not_flags(&set->columns[output_feed(model, output)], set->rows);
+}
+
 static wick_status bind_targets(struct dataset *set, const wick_model *model, const wick_data *data) {
     const wick_array *arrays[WICK_MAX_PORTS];
     bool has_loss = false;
@@ -136,12 +155,9 @@ static wick_status bind_targets(struct dataset *set, const wick_model *model, co
 
     struct side side = {"y", "output with a loss", data->y, model->output_ports, model->output_count, true};
     TRY(match_arrays(&side, arrays));
-    for (int i = 0; i < model->output_count; i++) {
-        bool sparse = model->output_ports[i].loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
-        wick_shape y = output_shape(set, model, i), row = sparse ? without_last(y) : y;
-        if (arrays[i] && bind(set, model, output_feed(model, i), arrays[i], &row, sparse ? last_size(y) : 0))
+    for (int i = 0; i < model->output_count; i++)
+        if (arrays[i] && bind_target(set, model, i, arrays[i]))
             return fail_in("the target of \"%s\"", model->output_ports[i].name);
-    }
     return WICK_OK;
 }
 
