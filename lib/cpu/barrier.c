@@ -1,8 +1,8 @@
 #include "cpu/barrier.h"
 #include "base/os.h"
 
-/* Longer than equal shares of a step usually differ, and about what waking a sleeper costs. */
-static const double spin_seconds = 100e-6;
+/* About what sleeping and being woken costs. Spinning for longer gains nothing on an idle machine. */
+static const double spin_seconds = 15e-6;
 
 static bool spin(const struct barrier *barrier, int round) {
     enum { LOOKS = 256 }; /* between readings of the clock */

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 enum {
+    WIDE = 256,                 /* channels */
     LINE_FLOATS = 16,           /* a cache line */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
     THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
@@ -24,8 +25,11 @@ static struct conv geometry(const struct op *op) {
     return is_recurrence(op) ? product_conv(1, op->lstm.units, 4 * op->lstm.units) : op->conv;
 }
 
-static bool is_wide(struct conv conv) {
-    return conv.channels >= 256 && conv.filters >= 256;
+/* CBLAS wins where the tiles would spend long repacking a large matrix, or walking down its columns. A convolution's
+ * other two directions use each weight for many pixels, and there im2col costs more. */
+static bool suits_blas(const struct op *op) {
+    return is_conv(op) && op->conv.channels >= WIDE && op->conv.filters >= WIDE &&
+           (op->kind == OP_CONV_FILTER || conv_is_product(op->conv)) && blas_suits_threads();
 }
 
 static enum method choose_method(const struct program *program, const struct op *op, wick_kernels kernels) {
@@ -36,7 +40,7 @@ static enum method choose_method(const struct program *program, const struct op 
     /* Taps that reach far beyond a small image would make its border enormous. */
     if (!conv_is_product(conv) && (bordered > (size_t)INT_MAX / 2 / (size_t)program->rows || bordered > 4096 * own))
         return BLAS;
-    return is_wide(conv) && !is_recurrence(op) && blas_suits_threads() ? BLAS : TILED;
+    return suits_blas(op) ? BLAS : TILED;
 }
 
 static bool can_finish(const struct program *program, const struct op *op, const void *kernels) {
