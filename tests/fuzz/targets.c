@@ -79,8 +79,11 @@ static bool is_small(const wick_model *model, wick_shape *shapes) {
 
 static void run(wick_model *model, const wick_shape *shapes) {
     static const uint8_t zeros[ROWS * MOST_ELEMENTS];
-    static uint8_t bits[ROWS * MOST_ELEMENTS];
-    for (int i = 0; i < COUNT_OF(bits); i++) bits[i] = i % 3 != 0;
+    static uint8_t bits[ROWS * MOST_ELEMENTS], pixels[ROWS * MOST_ELEMENTS];
+    for (int i = 0; i < COUNT_OF(bits); i++) {
+        bits[i] = i % 3 != 0;
+        pixels[i] = bits[i] ? UINT8_MAX : 0;
+    }
 
     wick_data data = {0};
     for (int i = 0; i < model->input_count; i++) {
@@ -91,8 +94,9 @@ static void run(wick_model *model, const wick_shape *shapes) {
     for (int i = 0, next = 0; i < model->output_count; i++) {
         const wick_port *port = &model->output_ports[i];
         wick_shape shape = with_first(ROWS, shapes[model->outputs[i].opts.node->index]);
-        if (port->loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY) shape = without_last(shape);
-        if (port->loss) data.y[next++] = (wick_array){port->name, bits, WICK_U8, shape, 0};
+        bool sparse = port->loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
+        if (sparse) shape = without_last(shape);
+        if (port->loss) data.y[next++] = (wick_array){port->name, sparse ? bits : pixels, WICK_U8, shape, 0};
     }
     wick_arrays *outputs = wick_predict(model, &data);
     require(outputs || wick_error_status() == WICK_NO_MEMORY, "a model predicts, unless memory is short");
