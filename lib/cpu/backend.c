@@ -56,7 +56,7 @@ static wick_status open_cpu(wick_device *device) {
     struct processor *processor = NEW(struct processor, 1);
     if (!processor) return failure();
     processor->kernels = kernels;
-    processor->threads = device->settings.threads ? device->settings.threads : MIN(omp_get_max_threads(), MOST_THREADS);
+    processor->threads = device->settings.threads ? device->settings.threads : MIN(omp_get_max_threads(), MAX_THREADS);
 
     device->state = processor;
     device->total_memory = os_total_memory();

@@ -9,7 +9,7 @@
 #include "cpu/tiling.h"
 #include "device/device.h"
 
-enum { MOST_THREADS = 1024 };
+enum { LINE_FLOATS = 16 }; /* a cache line */
 
 /* One op on some rows, as one member of a team sees it. */
 struct call {

@@ -5,7 +5,6 @@
 
 enum {
     WIDE = 256,                 /* channels */
-    LINE_FLOATS = 16,           /* a cache line */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
     THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
     COMBINE_COST = 32,          /* multiplications that take as long as combining one sum */

@@ -8,15 +8,13 @@
 #include <xmmintrin.h>
 #endif
 
-enum { LINE_FLOATS = 16 };
-
 /* What the threads share. */
 struct crew {
     struct barrier barrier;
     struct program *program;
     const struct program_plan *plan;
     const struct job *job;
-    double squares[MOST_THREADS]; /* of each share of the gradients */
+    double squares[MAX_THREADS]; /* of each share of the gradients */
     bool tallies_are_sound;
     double lap_began;
 };

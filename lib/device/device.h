@@ -6,6 +6,8 @@
 
 #include <stdatomic.h>
 
+enum { MAX_THREADS = 1024 };
+
 /* The caller's options, with the environment and the defaults filled in. */
 struct settings {
     enum { WANT_AUTO, WANT_CPU, WANT_GPU } want;

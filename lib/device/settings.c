@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_THREADS = 1024, MAX_CARD = 1023 };
+enum { MAX_CARD = 1023 };
 
 /* Not strtod, which takes its decimal point from the program's locale. Returns the text after the number, or NULL. */
 static const char *read_number(const char *text, double *value) {
