@@ -2,17 +2,25 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(BLAS REQUIRED)
+find_path(WICK_CBLAS_INCLUDE cblas.h PATH_SUFFIXES openblas REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(STB REQUIRED IMPORTED_TARGET GLOBAL stb)
 pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 
+# cmake/libraries.cmake hides names in machine code, which link-time optimisation would not have made yet.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+add_compile_options(-fno-lto)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
 # The library with every symbol in reach, for the tests of its parts. Programs link `wick`, which exports only wick.h.
 file(GLOB sources CONFIGURE_DEPENDS base/*.c memory/*.c program/*.c layers/*.c model/*.c device/*.c io/*.c cpu/*.c)
 add_library(wick_parts STATIC ${sources})
-set_target_properties(wick_parts PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 target_include_directories(wick_parts PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_link_libraries(wick_parts PUBLIC OpenMP::OpenMP_C Threads::Threads ZLIB::ZLIB BLAS::BLAS PkgConfig::JANSSON
-    PkgConfig::STB PkgConfig::EXIF m)
+target_include_directories(wick_parts SYSTEM PRIVATE ${WICK_CBLAS_INCLUDE})
+# In the order that a static link needs, since wick.pc repeats it.
+target_link_libraries(wick_parts PUBLIC BLAS::BLAS PkgConfig::JANSSON PkgConfig::STB PkgConfig::EXIF ZLIB::ZLIB
+    OpenMP::OpenMP_C Threads::Threads m)
 # Neither changes a result. Without them, a loop with a square root or a choice is not vectorised.
 set(vectorising -fno-math-errno -fno-trapping-math)
 target_compile_options(wick_parts PRIVATE ${vectorising})
@@ -20,7 +28,6 @@ target_compile_options(wick_parts PRIVATE ${vectorising})
 # The CPU's kernels are built for each instruction set, and one is chosen when the device opens.
 function(wick_vectors name)
     add_library(wick_${name} OBJECT cpu/vector/kernels.c)
-    set_target_properties(wick_${name} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
     target_include_directories(wick_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include .)
     target_compile_definitions(wick_${name} PRIVATE VECTORS=${name})
     target_compile_options(wick_${name} PRIVATE -fopenmp-simd -ffp-contract=fast ${vectorising} ${ARGN})
@@ -37,8 +44,4 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 
 include(cuda/cuda.cmake)
-
-add_library(wick SHARED version.c)
-target_include_directories(wick PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(wick PRIVATE -Wl,--whole-archive wick_parts -Wl,--no-whole-archive)
-set_target_properties(wick PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+include(${PROJECT_SOURCE_DIR}/cmake/libraries.cmake)

@@ -1,0 +1,7 @@
+/* The block opens `device`. */
+#include "scene.h"
+
+int main(void) {
+#include "block1"
+    return verdict(device, NULL, device);
+}
