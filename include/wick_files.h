@@ -13,6 +13,10 @@ wick_status wick_write_safetensors(const char *path, const wick_array *arrays, i
 /* Reads an IDX file of bytes, as MNIST's are, plain or gzipped, as one array named "idx". */
 wick_arrays *wick_read_idx(const char *path);
 
+/* Reads a file from numpy.save(), in either byte order and in C or Fortran order, as one array named "npy". uint8 stays
+ * bytes, other integers become WICK_I32 and must fit it, and floats and booleans become WICK_F32. */
+wick_arrays *wick_read_npy(const char *path);
+
 enum { WICK_MAX_PIXELS = 250000000 }; /* of one image */
 
 typedef struct {
