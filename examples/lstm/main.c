@@ -19,11 +19,12 @@ static bool build_model(wick_model *m, const struct tickets *tickets) {
     body = wick_lstm(m, body, .name = "body_lstm", .units = 32);
 
     wick_node features = wick_concat(m, title, body, tags, .name = "features");
-    wick_node priority = wick_dense(m, features, .name = "priority", .units = 1, .activation = WICK_SIGMOID);
+    if (tickets->has_priority) {
+        wick_node priority = wick_dense(m, features, .name = "priority", .units = 1, .activation = WICK_SIGMOID);
+        wick_output(m, priority, .loss = WICK_BINARY_CROSSENTROPY);
+    }
     wick_node department =
         wick_dense(m, features, .name = "department", .units = tickets->departments, .activation = WICK_SOFTMAX);
-
-    wick_output(m, priority, .loss = WICK_BINARY_CROSSENTROPY);
     wick_output(m, department, .loss = WICK_CATEGORICAL_CROSSENTROPY, .weight = 0.2F);
 
     /* A mistake in any call above is reported here. */
@@ -32,13 +33,14 @@ static bool build_model(wick_model *m, const struct tickets *tickets) {
 
 /* A view of `rows` tickets from `first` on. Arrays find their inputs and outputs by name. */
 static wick_data data_of(const struct tickets *t, size_t first, int rows) {
-    return (wick_data){
+    wick_data data = {
         .x = {WICK_ARRAY("title", t->title.ids + first * t->title.length, rows, t->title.length),
               WICK_ARRAY("body", t->body.ids + first * t->body.length, rows, t->body.length),
               WICK_ARRAY("tag", t->tags + first * TAGS, rows, TAGS)},
-        .y = {WICK_ARRAY("priority", t->priority + first, rows, 1),
-              WICK_ARRAY("department", t->department + first * t->departments, rows, t->departments)},
+        .y = {WICK_ARRAY("department", t->department + first * t->departments, rows, t->departments)},
     };
+    if (t->has_priority) data.y[1] = WICK_ARRAY("priority", t->priority + first, rows, 1);
+    return data;
 }
 
 static bool train(const struct training *training, wick_model *model, const struct tickets *tickets) {
@@ -57,7 +59,7 @@ static bool train(const struct training *training, wick_model *model, const stru
 
 static bool learn(const struct options *options, wick_device *device, wick_model **model, struct tickets *tickets) {
     const struct training *training = &options->training;
-    bool read = options->csv ? read_examples(options->csv, *model, tickets)
+    bool read = options->csv ? read_examples(options->csv, &options->format, *model, tickets)
                              : make_random_examples(training->line.model.seed, *model, tickets);
     if (!read || !prepare_output(training)) return false;
 
@@ -70,7 +72,7 @@ static bool learn(const struct options *options, wick_device *device, wick_model
 
 /* --apply: the model file has the vocabulary and the departments' names too, so it is all that routing needs. */
 static bool apply(const struct options *options, wick_model *model, struct tickets *tickets) {
-    if (!read_new_tickets(options->apply, model, tickets)) return false;
+    if (!read_new_tickets(options->apply, &options->format, model, tickets)) return false;
     wick_data data = data_of(tickets, 0, tickets->count);
 
     wick_arrays *outputs = wick_predict(model, &data, .batch_size = options->training.batch_size);

@@ -3,10 +3,12 @@
 #define LSTM_OPTIONS_H
 
 #include "common/training.h"
+#include "table.h"
 
 struct options {
     struct training training;
     const char *csv, *apply;
+    struct format format;
 };
 
 struct options parse_options(int argc, char **argv);

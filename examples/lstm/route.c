@@ -2,6 +2,7 @@
 #include "route.h"
 
 #include <csv.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@ static void print_cell(const char *text) {
     free(cell);
 }
 
+/* A priority of NaN stands for none. */
 static void print_route(const struct row *row, const char *department, double confidence, double priority, bool json) {
     if (json) {
         print_json(json_pack("{s:I, s:o, s:o, s:o, s:o}", "line", (json_int_t)row->line, "title",
@@ -25,7 +27,9 @@ static void print_route(const struct row *row, const char *department, double co
     printf("%ld", row->line);
     print_cell(row->cells[TITLE]);
     print_cell(department);
-    printf(",%.3f,%.3f\n", confidence, priority);
+    printf(",%.3f,", confidence);
+    if (!isnan(priority)) printf("%.3f", priority);
+    putchar('\n');
 }
 
 static const float *find_output(const wick_arrays *outputs, const char *name, int rows, int width) {
@@ -37,17 +41,17 @@ static const float *find_output(const wick_arrays *outputs, const char *name, in
 }
 
 bool print_routes(const struct tickets *tickets, const wick_arrays *outputs, bool json) {
-    const float *priority = find_output(outputs, "priority", tickets->count, 1);
+    const float *priority = tickets->has_priority ? find_output(outputs, "priority", tickets->count, 1) : NULL;
     const float *chances = find_output(outputs, "department", tickets->count, tickets->departments);
-    if (!priority || !chances) return false;
+    if ((tickets->has_priority && !priority) || !chances) return false;
 
     if (!json) puts("line,title,department,confidence,priority");
     for (int i = 0; i < tickets->count; i++, chances += tickets->departments) {
         int best = 0;
         for (int other = 1; other < tickets->departments; other++)
             if (chances[other] > chances[best]) best = other;
-        print_route(&tickets->table.rows[i], name_of(&tickets->department_names, best), chances[best], priority[i],
-                    json);
+        print_route(&tickets->table.rows[i], name_of(&tickets->department_names, best), chances[best],
+                    priority ? priority[i] : NAN, json);
     }
     return true;
 }

@@ -2,18 +2,18 @@
 #include "table.h"
 
 #include <csv.h>
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/output.h"
 #include "text.h"
+#include "text_file.h"
 
-const char *const column_names[COLUMNS] = {"title", "body", "tags", "priority", "department"};
+enum { MOST_ROWS = 5000000, MOST_CELLS = 100000 };
 
 struct reader {
     struct table *table;
+    char *const *keys; /* the columns' names, folded */
     char separator;
     long line, row_line; /* being read, and where the row began; 0 between rows */
     char **cells;        /* of that row so far */
@@ -22,10 +22,6 @@ struct reader {
     size_t named, header_size; /* the header's cells: up to its last name, and all */
     bool failed;
 };
-
-static bool ends_line(const char *text) {
-    return text[0] == '\n' || (text[0] == '\r' && text[1] != '\n');
-}
 
 /* How many of the row's cells there are up to the last that is not empty. */
 static size_t cells_in_use(const struct reader *reader) {
@@ -41,7 +37,7 @@ static bool try_header(struct reader *reader) {
     for (size_t i = 0; i < reader->cell_count; i++) {
         char *name = folded(reader->cells[i]);
         for (int column = 0; column < COLUMNS; column++) {
-            if (strcmp(name, column_names[column]) != 0) continue;
+            if (strcmp(name, reader->keys[column]) != 0) continue;
             found[column]++;
             reader->place[column] = i;
         }
@@ -56,7 +52,7 @@ static bool try_header(struct reader *reader) {
         table->has[column] = found[column] > 0;
         if (found[column] > 1)
             return failure("%s, line %ld: %d columns are named '%s'; rename all but one", table->path, reader->row_line,
-                           found[column], column_names[column]);
+                           found[column], table->names[column]);
     }
     return true;
 }
@@ -71,7 +67,8 @@ static bool add_row(struct reader *reader) {
         return failure("%s, line %ld: the header has %zu cells but this row %zu; put quotes around a cell that holds "
                        "'%c'",
                        table->path, reader->row_line, reader->header_size, reader->cell_count, reader->separator);
-    if (table->count == INT_MAX) return failure("%s has more than %d rows", table->path, INT_MAX);
+    if (table->count == MOST_ROWS)
+        return failure("%s has more than the limit of %d tickets; export fewer", table->path, MOST_ROWS);
 
     table->rows = grown(table->rows, table->count, sizeof *table->rows);
     struct row *row = &table->rows[table->count++];
@@ -83,6 +80,11 @@ static bool add_row(struct reader *reader) {
 
 static void on_cell(void *text, size_t size, void *user) {
     struct reader *reader = user;
+    if (reader->cell_count == MOST_CELLS) {
+        say("%s, line %ld: the row has more than the limit of %d cells", reader->table->path, reader->row_line,
+            MOST_CELLS);
+        reader->failed = true;
+    }
     reader->cells = grown(reader->cells, reader->cell_count, sizeof *reader->cells);
     reader->cells[reader->cell_count++] = trimmed(text, size);
 }
@@ -95,7 +97,8 @@ static void forget_row(struct reader *reader) {
 static void on_row(int ending, void *user) {
     (void)ending;
     struct reader *reader = user;
-    if (cells_in_use(reader) > 0) reader->failed = !(reader->table->header_line ? add_row(reader) : try_header(reader));
+    if (!reader->failed && cells_in_use(reader) > 0)
+        reader->failed = !(reader->table->header_line ? add_row(reader) : try_header(reader));
     forget_row(reader);
 }
 
@@ -114,8 +117,8 @@ static bool split_cells(struct csv_parser *parser, struct reader *reader, const 
 }
 
 /* With the wrong separator it finds no header, and succeeds with an empty table. */
-static bool parse(const char *text, char separator, struct table *table) {
-    struct reader reader = {table, separator, .line = 1};
+static bool parse(const char *text, char *const *keys, char separator, struct table *table) {
+    struct reader reader = {table, keys, separator, .line = 1};
     struct csv_parser parser;
     csv_init(&parser, 0);
     csv_set_delim(&parser, separator);
@@ -134,58 +137,54 @@ static bool parse(const char *text, char separator, struct table *table) {
     return !reader.failed;
 }
 
-/* The whole file, which may be a pipe, with spaces for the NULs that fixed-width exports leave. */
-static char *read_text(const char *path) {
-    FILE *file = fopen(path, "r");
-    char *text = NULL;
-    size_t size = 0;
-    FILE *copy = or_exit(open_memstream(&text, &size));
-    for (int c; file && (c = getc_unlocked(file)) != EOF;)
-        if (putc_unlocked(c ? c : ' ', copy) == EOF) or_exit(NULL);
-
-    bool read = (file && !ferror(file)) || failure("cannot read %s: %s", path, strerror(errno));
-    if (file) fclose(file);
-    fclose(copy);
-    if (read) return or_exit(text);
-    free(text);
-    return NULL;
-}
-
-static bool check_encoding(const char *path, const char *text) {
-    size_t good = utf8_length(text, strlen(text));
-    if (!text[good]) return true;
-    long line = 1;
-    for (size_t i = 0; i < good; i++) line += ends_line(text + i);
-    return failure("%s, line %ld: the byte 0x%02x is not UTF-8 text; save the file as \"CSV UTF-8\"", path, line,
-                   (unsigned char)text[good]);
-}
-
-static bool find_table(const char *text, struct table *table) {
+static bool find_table(const char *text, char *const *keys, struct table *table) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0) text += strlen(byte_order_mark);
     if (!*text) return failure("%s is empty", table->path);
 
     for (const char *separator = ",;\t"; *separator && !table->header_line; separator++)
-        if (!parse(text, *separator, table)) return false;
+        if (!parse(text, keys, *separator, table)) return false;
     if (!table->header_line)
-        return failure("%s has no header: no line names both the columns 'title' and 'body', between commas, "
-                       "semicolons or tabs",
-                       table->path);
+        return failure("%s has no header: no line names both the columns '%s' and '%s', between commas, semicolons or "
+                       "tabs; give other names with --title and --body",
+                       table->path, table->names[TITLE], table->names[BODY]);
     if (table->count == 0)
         return failure("%s has no tickets below its header on line %ld", table->path, table->header_line);
     return true;
 }
 
-bool read_table(const char *path, struct table *table) {
-    *table = (struct table){.path = path};
-    char *text = use_utf8() ? read_text(path) : NULL;
-    bool read = text && check_encoding(path, text) && find_table(text, table);
+bool read_table(const char *path, const struct format *format, struct table *table) {
+    *table = (struct table){.path = path, .names = format->names};
+    char *keys[COLUMNS], *text = read_text_file(path, format->encoding);
+    for (int column = 0; column < COLUMNS; column++) keys[column] = folded(format->names[column]);
+    bool read = text && find_table(text, keys, table);
+    for (int column = 0; column < COLUMNS; column++) free(keys[column]);
     free(text);
     return read;
 }
 
+static void free_row(struct row *row) {
+    for (int column = 0; column < COLUMNS; column++) free(row->cells[column]);
+}
+
+void drop_rows_without(struct table *table, enum column column) {
+    int kept = 0;
+    long first_line = 0;
+    for (struct row *row = table->rows; row < table->rows + table->count; row++) {
+        if (*row->cells[column]) {
+            table->rows[kept++] = *row;
+            continue;
+        }
+        if (!first_line) first_line = row->line;
+        free_row(row);
+    }
+    if (first_line)
+        say("%s, line %ld: the %s is empty, so the row is left out; %d such in all", table->path, first_line,
+            table->names[column], table->count - kept);
+    table->count = kept;
+}
+
 void free_table(struct table *table) {
-    for (int i = 0; i < table->count; i++)
-        for (int column = 0; column < COLUMNS; column++) free(table->rows[i].cells[column]);
+    for (int i = 0; i < table->count; i++) free_row(&table->rows[i]);
     free(table->rows);
 }

@@ -6,7 +6,11 @@
 
 enum column { TITLE, BODY, TAG_LIST, PRIORITY, DEPARTMENT, COLUMNS };
 
-extern const char *const column_names[COLUMNS];
+/* How a file is written. */
+struct format {
+    const char *encoding;
+    const char *names[COLUMNS]; /* in its header, in any letter case */
+};
 
 struct row {
     long line;            /* of the file, where the row starts */
@@ -15,6 +19,7 @@ struct row {
 
 struct table {
     const char *path;
+    const char *const *names;
     long header_line;
     bool has[COLUMNS];
     struct row *rows;
@@ -23,7 +28,10 @@ struct table {
 
 /* The header is the first row that has a title and a body, between commas, semicolons or tabs. On failure this says
  * which line is wrong and why. Either way the caller frees the table. */
-bool read_table(const char *path, struct table *table);
+bool read_table(const char *path, const struct format *format, struct table *table);
+
+/* Leaves out the rows in which that cell is empty, and says so. */
+void drop_rows_without(struct table *table, enum column column);
 
 void free_table(struct table *table);
 

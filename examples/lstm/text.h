@@ -2,24 +2,18 @@
 #ifndef LSTM_TEXT_H
 #define LSTM_TEXT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum { WORD_SIZE = 128 };
 
-/* Makes the C library read text as UTF-8 whatever the user's locale, or says why it cannot. Call it first. */
-bool use_utf8(void);
-
-/* How many of the bytes, from the start, are UTF-8. */
-size_t utf8_length(const char *bytes, size_t size);
-
-/* Copies the next word in lower case, cut to fit, and moves `*text` past it. False at the end of the text. */
-bool next_word(const char **text, char word[WORD_SIZE]);
+/* Copies the text's first words, folded and cut to fit, and returns how many: at most `most`. */
+int split_words(const char *text, char (*words)[WORD_SIZE], int most);
 
 /* A copy of that many bytes without the spaces around them. The caller frees it. */
 char *trimmed(const char *text, size_t size);
 
-/* A copy in lower case, which is the same for names that differ only in case. The caller frees it. */
+/* A copy that is the same for names that differ only in letter case, in how accents are stored, in the width of their
+ * letters, or in invisible characters. The caller frees it. */
 char *folded(const char *name);
 
 #endif

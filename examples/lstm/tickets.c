@@ -12,7 +12,8 @@ enum { PADDING, UNKNOWN_WORD, FIRST_WORD, WORDS = VOCABULARY - FIRST_WORD };
 enum { MOST_DEPARTMENTS = 1000, HELD_OUT_SHARE = 5, RARE_DEPARTMENTS_NAMED = 5 };
 
 /* Every text is padded to the longest, so without a limit one pasted log would slow down all the rows. */
-static const int most_words[] = {[TITLE] = 32, [BODY] = 256};
+enum { TITLE_WORDS = 32, BODY_WORDS = 256 };
+static const int most_words[] = {[TITLE] = TITLE_WORDS, [BODY] = BODY_WORDS};
 
 static void allocate(struct tickets *t) {
     t->title.ids = zeroed(t->count, t->title.length * sizeof(int32_t));
@@ -26,7 +27,8 @@ bool make_random_examples(uint64_t seed, const wick_model *earlier, struct ticke
     if (earlier && wick_get_text(earlier, "vocabulary"))
         return failure("the model was trained on real tickets, and random rows would spoil it; give --csv or --apply");
 
-    *t = (struct tickets){.count = 1280, .departments = 4, .title.length = 10, .body.length = 100};
+    *t =
+        (struct tickets){.count = 1280, .departments = 4, .has_priority = true, .title.length = 10, .body.length = 100};
     allocate(t);
     for (int i = 0; i < t->count * t->title.length; i++) t->title.ids[i] = random_below(&seed, VOCABULARY);
     for (int i = 0; i < t->count * t->body.length; i++) t->body.ids[i] = random_below(&seed, VOCABULARY);
@@ -51,9 +53,9 @@ static char *next_tag(const char **list) {
 }
 
 static void count_words(json_t *tally, const struct row *row, enum column column) {
-    const char *text = row->cells[column];
-    char word[WORD_SIZE];
-    for (int i = 0; i < most_words[column] && next_word(&text, word); i++) count_name(tally, word);
+    char words[BODY_WORDS][WORD_SIZE];
+    int count = split_words(row->cells[column], words, most_words[column]);
+    for (int i = 0; i < count; i++) count_name(tally, words[i]);
 }
 
 /* Words and tags come from the training rows alone, so that the held-out ones are as new as tomorrow's tickets. */
@@ -61,7 +63,7 @@ static bool make_lexicons(struct tickets *t) {
     json_t *words = or_exit(json_object()), *tags = or_exit(json_object()), *departments = or_exit(json_object());
     for (int i = 0; i < t->count; i++) {
         const struct row *row = &t->table.rows[i];
-        if (*row->cells[DEPARTMENT]) count_name(departments, row->cells[DEPARTMENT]);
+        count_name(departments, row->cells[DEPARTMENT]);
         if (i >= t->count - t->held_out) continue;
 
         count_words(words, row, TITLE);
@@ -95,32 +97,30 @@ bool keep_lexicons(const struct tickets *t, wick_model *model) {
 static int padded_length(const struct table *table, enum column column) {
     int longest = 1, most = most_words[column], cut = 0;
     for (int i = 0; i < table->count; i++) {
-        const char *text = table->rows[i].cells[column];
-        char word[WORD_SIZE];
-        int length = 0;
-        while (length <= most && next_word(&text, word)) length++;
+        char words[BODY_WORDS + 1][WORD_SIZE];
+        int length = split_words(table->rows[i].cells[column], words, most + 1);
         cut += length > most;
         if (length > longest) longest = length;
     }
     if (cut == 0) return longest;
-    say("%s: only the first %d words of a %s are read, which cuts %d of them", table->path, most, column_names[column],
+    say("%s: only the first %d words of a %s are read, which cuts %d of them", table->path, most, table->names[column],
         cut);
     return most;
 }
 
-static void encode_text(const struct lexicon *words, const char *text, const struct texts *texts, size_t row) {
-    int32_t *ids = texts->ids + row * texts->length;
-    char word[WORD_SIZE];
-    for (int i = 0; i < texts->length; i++) {
-        ids[i] = PADDING;
-        if (!next_word(&text, word)) continue;
-        int number = number_of(words, word);
-        ids[i] = number < 0 ? UNKNOWN_WORD : FIRST_WORD + number;
+/* The rest of the row stays PADDING. */
+static void encode_text(const struct lexicon *known, const char *text, const struct texts *texts, size_t row) {
+    char words[BODY_WORDS][WORD_SIZE];
+    int count = split_words(text, words, texts->length);
+    for (int i = 0; i < count; i++) {
+        int number = number_of(known, words[i]);
+        texts->ids[row * texts->length + i] = number < 0 ? UNKNOWN_WORD : FIRST_WORD + number;
     }
 }
 
 static void encode_inputs(struct tickets *t) {
-    if (!t->table.has[TAG_LIST]) say("%s has no column 'tags', so its tickets have none", t->table.path);
+    if (!t->table.has[TAG_LIST])
+        say("%s has no column '%s', so its tickets have no tags", t->table.path, t->table.names[TAG_LIST]);
     t->padded = true;
     t->departments = lexicon_size(&t->department_names);
     t->title.length = padded_length(&t->table, TITLE);
@@ -141,12 +141,24 @@ static void encode_inputs(struct tickets *t) {
 
 /* ---- Targets --------------------------------------------------------------------------------------------------- */
 
-/* A priority is at most 1, so a comma in it can only be a decimal one. */
+/* A name such as "High", a percentage, or a number. That is at most 1, so a comma in it can only be a decimal one. */
 static bool parse_priority(const char *cell, float *priority) {
+    static const struct {
+        const char *name;
+        float priority;
+    } names[] = {{"lowest", 0},    {"trivial", 0},   {"low", 0.25F},  {"minor", 0.25F},
+                 {"normal", 0.5F}, {"medium", 0.5F}, {"high", 0.75F}, {"major", 0.75F},
+                 {"highest", 1},   {"urgent", 1},    {"critical", 1}, {"blocker", 1}};
     char *text = folded(cell), *comma = strchr(text, ','), *end = NULL;
     if (comma) *comma = '.';
-    *priority = strtof(text, &end);
-    bool sound = end != text && !*end && *priority >= 0 && *priority <= 1;
+    double number = strtod(text, &end);
+    bool is_percentage = strcmp(end + strspn(end, " "), "%") == 0;
+    *priority = (float)(is_percentage ? number / 100 : number);
+    bool sound = end != text && (!*end || is_percentage) && *priority >= 0 && *priority <= 1;
+    for (size_t i = 0; !sound && i < sizeof names / sizeof *names; i++) {
+        *priority = names[i].priority;
+        sound = strcmp(text, names[i].name) == 0;
+    }
     free(text);
     return sound;
 }
@@ -157,11 +169,10 @@ static bool encode_targets(struct tickets *t) {
         const struct row *row = &t->table.rows[i];
         const char *department = row->cells[DEPARTMENT];
         int number = number_of(&t->department_names, department);
-        if (!parse_priority(row->cells[PRIORITY], &t->priority[i]))
-            return failure("%s, line %ld: the priority is '%.60s', and must be a number from 0 to 1", path, row->line,
-                           row->cells[PRIORITY]);
-        if (!*department)
-            return failure("%s, line %ld: the department is empty; fill it in or delete the row", path, row->line);
+        if (t->has_priority && *row->cells[PRIORITY] && !parse_priority(row->cells[PRIORITY], &t->priority[i]))
+            return failure("%s, line %ld: the priority is '%.60s', and must be a number from 0 to 1, or low, normal, "
+                           "high or urgent; --priority none trains without priorities",
+                           path, row->line, row->cells[PRIORITY]);
         if (number < 0)
             return failure("%s, line %ld: the model has no department '%.60s'; a new model, without --load or "
                            "--resume, would learn it",
@@ -169,6 +180,22 @@ static bool encode_targets(struct tickets *t) {
         t->department[i * t->departments + number] = 1;
     }
     return true;
+}
+
+/* The mean is the guess that costs least where nothing is known. */
+static void fill_missing_priorities(struct tickets *t) {
+    double sum = 0;
+    int known = 0;
+    for (int i = 0; i < t->count; i++) {
+        sum += t->priority[i];
+        known += *t->table.rows[i].cells[PRIORITY] != '\0';
+    }
+    if (known == t->count) return;
+    float mean = known ? (float)(sum / known) : 0.5F;
+    for (int i = 0; i < t->count; i++)
+        if (!*t->table.rows[i].cells[PRIORITY]) t->priority[i] = mean;
+    say("%s: the priority is empty in %d of the tickets, and is taken as %.2f there", t->table.path, t->count - known,
+        mean);
 }
 
 /* Such a department is usually a typing mistake, or the sign of a file that is sorted by department. */
@@ -194,26 +221,40 @@ static void note_rare_departments(const struct tickets *t) {
 
 static bool has_column(const struct table *table, enum column column) {
     return table->has[column] || failure("%s, line %ld: the header has no column '%s', which training needs",
-                                         table->path, table->header_line, column_names[column]);
+                                         table->path, table->header_line, table->names[column]);
 }
 
-bool read_examples(const char *path, const wick_model *earlier, struct tickets *t) {
-    if (!read_table(path, &t->table) || !has_column(&t->table, PRIORITY) || !has_column(&t->table, DEPARTMENT))
-        return false;
+/* A new model learns priorities if any ticket has one, and an earlier model if it has that output. */
+static bool learns_priority(const struct table *table, const wick_model *earlier) {
+    if (earlier) return wick_info(earlier)->output_count > 1;
+    for (int i = 0; i < table->count; i++)
+        if (*table->rows[i].cells[PRIORITY]) return true;
+    say("%s has no priorities, so the model learns only the departments", table->path);
+    return false;
+}
+
+bool read_examples(const char *path, const struct format *format, const wick_model *earlier, struct tickets *t) {
+    if (!read_table(path, format, &t->table) || !has_column(&t->table, DEPARTMENT)) return false;
+    drop_rows_without(&t->table, DEPARTMENT);
+    if (t->table.count == 0) return failure("%s has no ticket with a department to learn from", path);
+    t->has_priority = learns_priority(&t->table, earlier);
+    if (t->has_priority && !has_column(&t->table, PRIORITY)) return false;
     t->count = t->table.count;
     t->held_out = t->count / HELD_OUT_SHARE;
     if (!(earlier ? load_lexicons(t, earlier) : make_lexicons(t))) return false;
 
     encode_inputs(t);
     if (!encode_targets(t)) return false;
+    if (t->has_priority) fill_missing_priorities(t);
     if (!earlier) note_rare_departments(t);
     say("%s: %d tickets to learn from and %d held out, in %d departments", path, t->count - t->held_out, t->held_out,
         t->departments);
     return true;
 }
 
-bool read_new_tickets(const char *path, const wick_model *model, struct tickets *t) {
-    if (!read_table(path, &t->table) || !load_lexicons(t, model)) return false;
+bool read_new_tickets(const char *path, const struct format *format, const wick_model *model, struct tickets *t) {
+    if (!read_table(path, format, &t->table) || !load_lexicons(t, model)) return false;
+    t->has_priority = learns_priority(&t->table, model);
     t->count = t->table.count;
     encode_inputs(t);
     return true;

@@ -16,6 +16,7 @@ struct tickets {
     int count, departments;
     int held_out; /* the last ones, for validation */
     bool padded;  /* id 0 is no word, and fills short texts */
+    bool has_priority;
     struct texts title, body;
     float *tags;       /* [count, TAGS], 1 for each tag that the ticket has */
     float *priority;   /* [count], from 0 to 1 */
@@ -32,10 +33,10 @@ struct tickets {
 bool make_random_examples(uint64_t seed, const wick_model *earlier, struct tickets *tickets);
 
 /* Tickets to learn from, numbered as the `earlier` model numbers them or, if that is NULL, by what is commonest. */
-bool read_examples(const char *path, const wick_model *earlier, struct tickets *tickets);
+bool read_examples(const char *path, const struct format *format, const wick_model *earlier, struct tickets *tickets);
 
 /* Tickets to route, whose priority and department are left at zero. */
-bool read_new_tickets(const char *path, const wick_model *model, struct tickets *tickets);
+bool read_new_tickets(const char *path, const struct format *format, const wick_model *model, struct tickets *tickets);
 
 /* Stores the words, tags and departments in a new model, if the tickets have any. */
 bool keep_lexicons(const struct tickets *tickets, wick_model *model);

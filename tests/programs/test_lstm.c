@@ -63,11 +63,30 @@ static void a_loaded_model_keeps_its_numbering(void **state) {
     succeeds("cmp whole/model.safetensors " MODEL);
 }
 
+static void tags_and_priorities_are_optional(void **state) {
+    (void)state;
+    write_tickets();
+    succeeds("sed 's/,,0..,/,/; 1s/tags,priority,//' tickets.csv >bare.csv");
+    succeeds("wick-lstm --csv bare.csv --epochs 8 --batch-size 4 --json");
+    assert_said("learns only the departments");
+    assert_float_equal(printed_number(7, "val_department_accuracy"), 1, 0);
+    succeeds("sed 's/,0..,/,,/' tickets.csv | wick-lstm --csv /dev/stdin --epochs 8 --batch-size 4 --out blank");
+    succeeds("cmp blank/model.safetensors " MODEL);
+
+    succeeds("wick-lstm --load " MODEL " --apply tickets.csv --json");
+    assert_string_equal(json_string_value(printed(0, "department")), "billing");
+    assert_true(json_is_null(printed(0, "priority")));
+
+    succeeds("wick-lstm --csv tickets.csv --epochs 1");
+    fails("line 1: the header has no column 'priority'", "wick-lstm --csv bare.csv --resume");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(random_rows_give_the_guides_loss),
         PROGRAM_TEST(it_routes_new_tickets_from_the_model_alone),
         PROGRAM_TEST(a_loaded_model_keeps_its_numbering),
+        PROGRAM_TEST(tags_and_priorities_are_optional),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
