@@ -2,6 +2,9 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
+add_custom_target(wick_installable) # builds what is installed, and not the tests
+add_dependencies(wick_installable wick wick_static)
+
 install(TARGETS wick wick_static EXPORT wick INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
@@ -29,6 +32,7 @@ function(install_programs folder)
         if(type STREQUAL EXECUTABLE)
             set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
             install(TARGETS ${target})
+            add_dependencies(wick_installable ${target})
         endif()
     endforeach()
     get_directory_property(folders DIRECTORY ${folder} SUBDIRECTORIES)

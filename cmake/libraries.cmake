@@ -7,7 +7,7 @@ target_include_directories(wick_version PRIVATE ${PROJECT_SOURCE_DIR}/include)
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/wick.o)
 add_custom_command(
     OUTPUT ${whole}
-    COMMAND ${CMAKE_LINKER} -r -d -o parts.o $<TARGET_OBJECTS:wick_version> --whole-archive $<TARGET_FILE:wick_parts>
+    COMMAND ${CMAKE_LINKER} -r -o parts.o $<TARGET_OBJECTS:wick_version> --whole-archive $<TARGET_FILE:wick_parts>
     COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --keep-global-symbol=wick_* parts.o ${whole}
     BYPRODUCTS parts.o
     DEPENDS wick_parts wick_version $<TARGET_OBJECTS:wick_version>

@@ -1,4 +1,4 @@
-# The Debian package that the target `package` makes.
+# The Debian package that CPack makes.
 set(CPACK_GENERATOR DEB)
 set(CPACK_SOURCE_GENERATOR "")
 set(CPACK_STRIP_FILES ON)
