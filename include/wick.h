@@ -184,8 +184,11 @@ typedef struct wick_model wick_model;
 /* A layer's output. After an error it is NULL, which later calls pass along. */
 typedef struct wick_layer *wick_node;
 
+typedef struct wick_function wick_function;
+
 typedef struct {
-    uint64_t seed; /* of the initial weights and the shuffling */
+    uint64_t seed;                         /* of the initial weights, the shuffling and all other random numbers */
+    const wick_function *const *functions; /* in loading: those that the file may name, up to a NULL */
 } wick_model_opts;
 
 /* An empty model, or NULL if `device` is NULL or memory is short. Every call below passes a NULL model's error along,
@@ -207,13 +210,21 @@ typedef enum {
     WICK_SOFTMAX, /* over the last axis */
 } wick_activation_kind;
 
-typedef enum { WICK_VALID, WICK_SAME } wick_padding;
+typedef enum {
+    WICK_VALID,  /* none */
+    WICK_SAME,   /* zeros on both sides, so that only a stride changes the size */
+    WICK_CAUSAL, /* conv1d: zeros at the start, so that no step sees a later one */
+} wick_padding;
 
 /* An input of WICK_F32 values or WICK_I32 ids. The shape leaves out the rows, and may hold WICK_ANY. */
 wick_node wick_input(wick_model *model, const char *name, wick_dtype type, wick_shape shape);
 
 /* Every layer takes an optional `name`, which is copied; without one it is named after its type and its place in the
- * graph. `frozen` keeps a layer's weights as they are in training. */
+ * graph. After an error, or given a NULL model or node, a layer returns NULL. The model owns its nodes.
+ *
+ * A layer with weights takes `frozen`, which keeps them as they are in training, and `weights_of`, an earlier layer of
+ * the same type whose weights it uses in place of its own. Their gradients add up, and that layer says whether they are
+ * frozen. `non_negative` raises a kernel's negative elements to zero after each step. */
 
 typedef struct {
     size_t size_;
@@ -221,7 +232,8 @@ typedef struct {
     const char *name;
     int units; /* required */
     wick_activation_kind activation;
-    bool no_bias, frozen;
+    bool no_bias, non_negative, frozen;
+    wick_node weights_of;
 } wick_dense_opts;
 
 /* activation(x kernel + bias), on the last axis. */
@@ -238,8 +250,10 @@ typedef struct {
     int stride[2];   /* [1] */
     int dilation[2]; /* [1]; not together with a stride */
     wick_padding padding;
+    int groups; /* each share of the filters sees only its share of the channels [1]; not in a transpose */
     wick_activation_kind activation;
-    bool no_bias, frozen;
+    bool no_bias, non_negative, frozen;
+    wick_node weights_of;
 } wick_conv2d_opts;
 
 /* A convolution over [height, width, channels], and its transpose, which a stride makes larger instead of smaller. */
@@ -253,14 +267,110 @@ typedef struct {
     size_t size_;
     wick_node input;
     const char *name;
+    int filters;  /* required */
+    int kernel;   /* required */
+    int stride;   /* [1] */
+    int dilation; /* [1]; not together with a stride */
+    wick_padding padding;
+    int groups; /* [1] */
+    wick_activation_kind activation;
+    bool no_bias, non_negative, frozen;
+    wick_node weights_of;
+} wick_conv1d_opts;
+
+/* A convolution over [steps, channels]. */
+wick_node wick_conv1d_with(wick_model *model, const wick_conv1d_opts *opts);
+#define wick_conv1d(model, ...) wick_conv1d_with(model, WICK_OPTS_(wick_conv1d, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
     int window[2]; /* required */
     int stride[2]; /* [the window] */
     wick_padding padding;
-} wick_max_pool2d_opts;
+} wick_pool2d_opts;
 
-/* The largest value in each window of [height, width, channels]. */
-wick_node wick_max_pool2d_with(wick_model *model, const wick_max_pool2d_opts *opts);
-#define wick_max_pool2d(model, ...) wick_max_pool2d_with(model, WICK_OPTS_(wick_max_pool2d, .input = __VA_ARGS__))
+/* The largest value, and the mean, of each window of [height, width, channels]. Padding counts in neither. */
+wick_node wick_max_pool2d_with(wick_model *model, const wick_pool2d_opts *opts);
+wick_node wick_avg_pool2d_with(wick_model *model, const wick_pool2d_opts *opts);
+#define wick_max_pool2d(model, ...) wick_max_pool2d_with(model, WICK_OPTS_(wick_pool2d, .input = __VA_ARGS__))
+#define wick_avg_pool2d(model, ...) wick_avg_pool2d_with(model, WICK_OPTS_(wick_pool2d, .input = __VA_ARGS__))
+
+/* For the layers of one input that have no other options. */
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+} wick_layer_opts;
+
+/* The mean of each channel over a whole image. */
+wick_node wick_global_avg_pool2d_with(wick_model *model, const wick_layer_opts *opts);
+#define wick_global_avg_pool2d(model, ...) \
+    wick_global_avg_pool2d_with(model, WICK_OPTS_(wick_layer, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    int factor[2]; /* [2] */
+} wick_upsample2d_opts;
+
+/* Enlarges an image by repeating each pixel. */
+wick_node wick_upsample2d_with(wick_model *model, const wick_upsample2d_opts *opts);
+#define wick_upsample2d(model, ...) wick_upsample2d_with(model, WICK_OPTS_(wick_upsample2d, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    int padding[2][2]; /* {{top, bottom}, {left, right}} */
+} wick_zero_pad2d_opts;
+
+/* Puts a border of zeros around an image. */
+wick_node wick_zero_pad2d_with(wick_model *model, const wick_zero_pad2d_opts *opts);
+#define wick_zero_pad2d(model, ...) wick_zero_pad2d_with(model, WICK_OPTS_(wick_zero_pad2d, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    float momentum;           /* batch norm's, for its moving mean and variance [0.99] */
+    float epsilon;            /* is added to the variance [0.001] */
+    bool no_scale, no_center; /* leave out gamma; leave out beta */
+    bool frozen;
+    wick_node weights_of;
+} wick_norm_opts;
+
+/* gamma (x - mean) / sqrt(variance + epsilon) + beta. Batch norm has a mean and a variance for each channel: those of
+ * the batch in training, unless it is frozen, and otherwise the moving ones. Layer norm has them for each position. */
+wick_node wick_batch_norm_with(wick_model *model, const wick_norm_opts *opts);
+wick_node wick_layer_norm_with(wick_model *model, const wick_norm_opts *opts);
+#define wick_batch_norm(model, ...) wick_batch_norm_with(model, WICK_OPTS_(wick_norm, .input = __VA_ARGS__))
+#define wick_layer_norm(model, ...) wick_layer_norm_with(model, WICK_OPTS_(wick_norm, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    float rate; /* below 1 */
+} wick_dropout_opts;
+
+/* In training, sets that share of the elements to zero, and scales up the others. */
+wick_node wick_dropout_with(wick_model *model, const wick_dropout_opts *opts);
+#define wick_dropout(model, ...) wick_dropout_with(model, WICK_OPTS_(wick_dropout, .input = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    wick_node input;
+    const char *name;
+    float stddev;
+} wick_gaussian_noise_opts;
+
+/* In training, adds normal noise. */
+wick_node wick_gaussian_noise_with(wick_model *model, const wick_gaussian_noise_opts *opts);
+#define wick_gaussian_noise(model, ...) \
+    wick_gaussian_noise_with(model, WICK_OPTS_(wick_gaussian_noise, .input = __VA_ARGS__))
 
 typedef struct {
     size_t size_;
@@ -270,6 +380,7 @@ typedef struct {
     int units;      /* required */
     bool mask_zero; /* id 0 is padding, which later LSTMs and losses skip */
     bool frozen;
+    wick_node weights_of;
 } wick_embedding_opts;
 
 /* Replaces each id with a learned vector. */
@@ -284,6 +395,7 @@ typedef struct {
     bool return_sequences; /* every step's output, not only the last */
     bool bidirectional;    /* a second LSTM reads backwards, and its output follows the first's */
     bool frozen;
+    wick_node weights_of;
 } wick_lstm_opts;
 
 /* An LSTM over [steps, features]. */
@@ -294,27 +406,26 @@ typedef struct {
     size_t size_;
     wick_node inputs[WICK_MAX_PORTS];
     const char *name;
-} wick_concat_opts;
+} wick_merge_opts;
 
-/* Joins two or more nodes along the last axis:  wick_concat(m, a, b, c, .name = "all"). */
-wick_node wick_concat_with(wick_model *model, const wick_concat_opts *opts);
-#define wick_concat(model, ...) wick_concat_with(model, WICK_OPTS_(wick_concat, .inputs[0] = __VA_ARGS__))
-
-typedef struct {
-    size_t size_;
-    wick_node input;
-    const char *name;
-} wick_flatten_opts;
+/* These take two or more nodes:  wick_concat(m, a, b, c, .name = "all"). The first joins them along the last axis, and
+ * the others need them all to have one shape. */
+wick_node wick_concat_with(wick_model *model, const wick_merge_opts *opts);
+wick_node wick_add_with(wick_model *model, const wick_merge_opts *opts);
+wick_node wick_multiply_with(wick_model *model, const wick_merge_opts *opts);
+#define wick_concat(model, ...) wick_concat_with(model, WICK_OPTS_(wick_merge, .inputs[0] = __VA_ARGS__))
+#define wick_add(model, ...) wick_add_with(model, WICK_OPTS_(wick_merge, .inputs[0] = __VA_ARGS__))
+#define wick_multiply(model, ...) wick_multiply_with(model, WICK_OPTS_(wick_merge, .inputs[0] = __VA_ARGS__))
 
 /* Makes each row one axis. */
-wick_node wick_flatten_with(wick_model *model, const wick_flatten_opts *opts);
-#define wick_flatten(model, ...) wick_flatten_with(model, WICK_OPTS_(wick_flatten, .input = __VA_ARGS__))
+wick_node wick_flatten_with(wick_model *model, const wick_layer_opts *opts);
+#define wick_flatten(model, ...) wick_flatten_with(model, WICK_OPTS_(wick_layer, .input = __VA_ARGS__))
 
 typedef struct {
     size_t size_;
     wick_node input;
     const char *name;
-    wick_shape shape; /* required */
+    wick_shape shape; /* required; one size may be -1, for whatever the others leave */
 } wick_reshape_opts;
 
 /* Gives each row another shape with the same number of elements. */
@@ -332,8 +443,89 @@ typedef struct {
 wick_node wick_activation_with(wick_model *model, const wick_activation_opts *opts);
 #define wick_activation(model, ...) wick_activation_with(model, WICK_OPTS_(wick_activation, .input = __VA_ARGS__))
 
+/* ---- Layers of your own ---------------------------------------------------------------------------------------- */
+
+/* Defines `id`, an element-wise function of up to WICK_MAX_OPERANDS inputs, at file scope:
+ *
+ *     WICK_FUNCTION(softplus, 1, {
+ *         slope[0] = 1 / (1 + expf(-x[0]));
+ *         return log1pf(expf(x[0]));
+ *     });
+ *
+ * The body returns the value for the inputs x[0], x[1], ..., and sets each slope[i] to its derivative by x[i]; one that
+ * it leaves alone is 0. It can also read `training`, the layer's `constant`, and two random numbers of the element's
+ * own: `uniform`, from 0 to below 1, and `normal`. It is compiled here for the CPU, and kept as text to be compiled for
+ * a GPU. So it must be valid C and C++, and may use macros and the float functions of <math.h>, but nothing else. */
+#define WICK_FUNCTION(id, inputs, ...) WICK_FUNCTION_(static, id, inputs, __VA_ARGS__)
+
+enum { WICK_MAX_OPERANDS = 6 };
+
+/* The rest of that macro. A block is some elements, of which `run` gives the values, or with `slope_of` from 0, the
+ * gradients times the slopes by that input. */
+typedef struct {
+    int count, slope_of;
+    const float *x[WICK_MAX_OPERANDS], *gradient, *uniform, *normal;
+    bool training;
+    float constant;
+} wick_block_;
+
+struct wick_function {
+    const char *name, *body;
+    int input_count;
+    void (*run)(const wick_block_ *block, float *out);
+};
+
+#define WICK_FUNCTION_(linkage, id, inputs, ...)                                                                      \
+    static inline __attribute__((always_inline)) float id##_at_(const float *x, float *slope, bool training,          \
+                                                                float constant, float uniform, float normal) {        \
+        (void)x, (void)slope, (void)training, (void)constant, (void)uniform, (void)normal;                            \
+        __VA_ARGS__                                                                                                   \
+    }                                                                                                                 \
+    static inline __attribute__((always_inline)) void id##_all_(wick_block_ b, int of, float *__restrict out) {       \
+        for (int i = 0; i < b.count; i++) {                                                                           \
+            float x[inputs], slope[inputs] = {0};                                                                     \
+            _Pragma("GCC unroll 8") for (int j = 0; j < (inputs); j++) x[j] = b.x[j][i];                              \
+            float y = id##_at_(x, slope, b.training, b.constant, b.uniform[i], b.normal[i]);                          \
+            out[i] = of < 0 ? y : b.gradient[i] * slope[of];                                                          \
+        }                                                                                                             \
+    }                                                                                                                 \
+    static void id##_run_(const wick_block_ *b, float *__restrict out) {                                              \
+        _Pragma("GCC unroll 8") for (int of = -1; of < (inputs); of++) if (of == b->slope_of) id##_all_(*b, of, out); \
+    }                                                                                                                 \
+    linkage const wick_function id = {#id, #__VA_ARGS__, inputs, id##_run_}
+
+typedef struct {
+    size_t size_;
+    wick_node inputs[WICK_MAX_PORTS];
+    const char *name;
+    const wick_function *function;
+    float constant;
+} wick_apply_opts;
+
+/* Applies such a function:  wick_apply(m, softplus, x). The inputs have one shape, or its last few axes, and are then
+ * repeated along the others. A saved model holds only the function's name, so give wick_load() the function. */
+wick_node wick_apply_with(wick_model *model, const wick_apply_opts *opts);
+#define wick_apply(model, id, ...) \
+    wick_apply_with(model, WICK_OPTS_(wick_apply, .function = &(id), .inputs[0] = __VA_ARGS__))
+
+typedef struct {
+    size_t size_;
+    const char *name;
+    wick_shape shape; /* [one number] */
+    float value;      /* that each element starts at */
+    float spread;     /* the most that chance adds to that or takes from it */
+    bool non_negative, frozen;
+} wick_parameter_opts;
+
+/* A weight on its own, named "NAME/value", as a node that is the same in every row. */
+wick_node wick_parameter_with(wick_model *model, const wick_parameter_opts *opts);
+#define wick_parameter(model, ...) wick_parameter_with(model, WICK_OPTS_(wick_parameter, __VA_ARGS__))
+
+/* ---- Outputs, and compiling ------------------------------------------------------------------------------------ */
+
 typedef enum {
     WICK_NO_LOSS, /* the output is only predicted, and takes no target */
+    WICK_MEAN,    /* the mean of the output itself, which takes no target either: for a loss of your own */
     WICK_MSE,
     WICK_MAE,
     WICK_BINARY_CROSSENTROPY,
@@ -377,9 +569,10 @@ wick_status wick_compile_with(const wick_compile_opts *opts);
 typedef struct {
     const char *name;
     wick_dtype type;
-    wick_shape shape; /* without the rows */
-    int id_limit;     /* an input of ids: they must be below this */
-    wick_loss loss;   /* an output */
+    wick_shape shape;  /* without the rows */
+    int id_limit;      /* an input of ids: they must be below this */
+    wick_loss loss;    /* an output */
+    bool takes_target; /* likewise */
 } wick_port;
 
 typedef struct {
@@ -395,6 +588,22 @@ const wick_model_info *wick_info(const wick_model *model);
 
 /* Prints the table of layers, with their shapes, parameters and connections. */
 wick_status wick_summary(const wick_model *model, FILE *to);
+
+/* Prints the graph of layers in Graphviz's DOT language. */
+wick_status wick_plot(const wick_model *model, FILE *to);
+
+typedef struct {
+    size_t size_;
+    wick_model *model;
+    const char *outputs[WICK_MAX_PORTS]; /* names of layers [the model's outputs] */
+    const char *inputs[WICK_MAX_PORTS];  /* names of layers that become inputs, whose values the caller then gives */
+} wick_part_opts;
+
+/* A compiled model, or NULL, that predicts any layers' outputs:  wick_part(m, .outputs = {"code"}). It has only the
+ * inputs that those need. It uses the very weights of the whole, and so follows its training; the two belong to one
+ * thread at a time. Free both with wick_model_free(), in any order. */
+wick_model *wick_part_with(const wick_part_opts *opts);
+#define wick_part(...) wick_part_with(WICK_OPTS_(wick_part, .model = __VA_ARGS__))
 
 /* A copy of every weight, named "LAYER/WEIGHT", in Keras's layouts. */
 wick_arrays *wick_get_weights(wick_model *model);

@@ -62,7 +62,7 @@ static wick_node add_conv(struct maker *m, wick_node x, bool keeps_size) {
 }
 
 static wick_node add_pool(struct maker *m, wick_node x) {
-    wick_max_pool2d_opts opts = {.input = x, .padding = chance(m, 2) ? WICK_VALID : WICK_SAME};
+    wick_pool2d_opts opts = {.input = x, .padding = chance(m, 2) ? WICK_VALID : WICK_SAME};
     for (int axis = 0; axis < 2; axis++) {
         opts.window[axis] = draw(m, 1, 4);
         opts.stride[axis] = draw(m, 1, 3);
@@ -134,8 +134,9 @@ static void disturb_weights(struct maker *m) {
 }
 
 wick_model *random_model(wick_device *device, uint64_t seed, int scale, bool smooth) {
-    struct maker m = {wick_model_new(device, &(wick_model_opts){seed}), random_key(seed, "model"), 0, scale, smooth};
-    wick_concat_opts join = {0};
+    struct maker m = {wick_model_new(device, &(wick_model_opts){.seed = seed}), random_key(seed, "model"), 0, scale,
+                      smooth};
+    wick_merge_opts join = {0};
     int branches = draw(&m, 1, 2), joined = 0;
     for (int i = 0; i < branches; i++) {
         const char *name = i ? "b" : "a";

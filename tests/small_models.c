@@ -12,7 +12,7 @@ wick_model *line_model(wick_device *device, wick_compile_opts opts) {
 }
 
 wick_model *text_model(wick_device *device, uint64_t seed, wick_compile_opts opts) {
-    wick_model *m = opts.model = wick_model_new(device, &(wick_model_opts){seed});
+    wick_model *m = opts.model = wick_model_new(device, &(wick_model_opts){.seed = seed});
     wick_node x = wick_input(m, "ids", WICK_I32, WICK_SHAPE(WICK_ANY));
     x = wick_embedding(m, x, .vocabulary = 5, .units = 2, .mask_zero = true);
     x = wick_lstm(m, x, .units = 3, .bidirectional = true);

@@ -93,7 +93,7 @@ wick_model *model_from(wick_device *device, const char *description, uint64_t se
     const char *path = scratch_path("description.json");
     write_file(path, text, strlen(text));
     free(text);
-    return wick_load(device, path, &(wick_model_opts){seed});
+    return wick_load(device, path, &(wick_model_opts){.seed = seed});
 }
 
 double relative_error(const wick_array *got, const wick_array *want) {

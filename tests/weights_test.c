@@ -9,7 +9,7 @@
 static wick_device *device;
 
 static wick_model *ticket_model(uint64_t seed, bool body_first) {
-    wick_model *m = wick_model_new(device, &(wick_model_opts){seed});
+    wick_model *m = wick_model_new(device, &(wick_model_opts){.seed = seed});
     wick_node texts[2];
     for (int i = 0; i < 2; i++) {
         int is_body = i != body_first;

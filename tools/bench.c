@@ -107,7 +107,7 @@ static bool make_data(wick_model *model, const struct workload *workload, uint64
     for (int i = 0; i < info->output_count; i++) {
         const wick_port *output = &info->outputs[i];
         wick_shape shape;
-        if (output->loss == WICK_NO_LOSS) continue;
+        if (!output->takes_target) continue;
         if (!target_shape(model, data, i, &shape)) return false;
         int classes = output->loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY ? shape.size[--shape.rank] : 0;
         *target++ = random_array(output->name, shape, classes, &random);

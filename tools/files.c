@@ -37,7 +37,6 @@ bool find_targets(const wick_model *model, const wick_arrays *tensors, wick_data
     const wick_model_info *info = wick_info(model);
     wick_array *target = data->y;
     for (int i = 0; i < info->output_count; i++)
-        if (info->outputs[i].loss != WICK_NO_LOSS && !find_port(tensors, "y/", &info->outputs[i], target++))
-            return false;
+        if (info->outputs[i].takes_target && !find_port(tensors, "y/", &info->outputs[i], target++)) return false;
     return true;
 }

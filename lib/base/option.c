@@ -25,13 +25,20 @@ static wick_status check_size(const struct option *option, int value, int most) 
 }
 
 static wick_status settle_pair(const struct option *option, void *opts) {
-    static const int ones[2] = {1, 1};
     int *pair = option_in(option, opts);
-    if (!pair[0] && !pair[1] && !option->required)
-        memcpy(pair, option->follows ? option_in(option->follows, opts) : ones, sizeof ones);
+    if (!pair[0] && !pair[1] && option->follows) memcpy(pair, option_in(option->follows, opts), 2 * sizeof *pair);
+    if (!pair[0] && !pair[1] && !option->required) pair[0] = MAX((int)option->fallback, 1);
     if (!pair[1]) pair[1] = pair[0];
     TRY(check_size(option, pair[0], MAX_PAIR));
     return check_size(option, pair[1], MAX_PAIR);
+}
+
+static wick_status check_margins(const struct option *option, const int *margins) {
+    for (int i = 0; i < 4; i++)
+        if (margins[i] < 0 || margins[i] > MAX_PAIR)
+            return fail(WICK_INVALID, "`%s` holds %d, and each must be from 0 to %s", option->key, margins[i],
+                        count_phrase(MAX_PAIR).text);
+    return WICK_OK;
 }
 
 static wick_status check_choice(const struct option *option, int value) {
@@ -56,6 +63,8 @@ static wick_status check_shape(const struct option *option, wick_shape shape) {
 static wick_status settle_float(const struct option *option, float *value) {
     bool is_fraction = option->kind == OPTION_FRACTION;
     *value = *value == 0 ? option->fallback : *value == wick_exactly(0) ? 0 : *value;
+    if (option->kind == OPTION_NUMBER)
+        return isfinite(*value) ? WICK_OK : fail(WICK_INVALID, "`%s` is %g, and must be finite", option->key, *value);
     if (*value >= 0 && *value < (is_fraction ? 1 : INFINITY)) return WICK_OK;
     return fail(WICK_INVALID, "`%s` is %g, and must be at least 0 and %s", option->key, *value,
                 is_fraction ? "below 1" : "finite");
@@ -64,10 +73,15 @@ static wick_status settle_float(const struct option *option, float *value) {
 static wick_status settle(const struct option *option, void *opts) {
     void *value = option_in(option, opts);
     switch (option->kind) {
-    case OPTION_COUNT: return check_size(option, *(int *)value, MAX_COUNT);
+    case OPTION_COUNT:
+        if (!*(int *)value && !option->required) *(int *)value = 1;
+        return check_size(option, *(int *)value, MAX_COUNT);
+    case OPTION_MARGINS: return check_margins(option, value);
+    case OPTION_FUNCTION: return *(void **)value ? WICK_OK : fail(WICK_INVALID, "it needs `%s`", option->key);
     case OPTION_PAIR: return settle_pair(option, opts);
     case OPTION_CHOICE: return check_choice(option, *(int *)value);
     case OPTION_SHAPE: return check_shape(option, *(wick_shape *)value);
+    case OPTION_NUMBER:
     case OPTION_AMOUNT:
     case OPTION_FRACTION: return settle_float(option, value);
     default: return WICK_OK;
@@ -77,6 +91,13 @@ static wick_status settle(const struct option *option, void *opts) {
 wick_status settle_options(const struct option *table, void *opts) {
     for (; table->key; table++) TRY(settle(table, opts));
     return WICK_OK;
+}
+
+void unsettle_options(const struct option *table, void *opts) {
+    for (; table->key; table++) {
+        float *value = option_in(table, opts);
+        if (table->kind >= OPTION_NUMBER) *value = wick_exactly(*value);
+    }
 }
 
 wick_status find_choice(const char *const *choices, const char *what, const char *name, int *place) {

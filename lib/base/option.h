@@ -5,11 +5,15 @@
 #include "base/arrays.h"
 
 enum option_kind {
-    OPTION_COUNT,    /* an int from 1 */
+    OPTION_COUNT,    /* an int from 1; 1 by default */
     OPTION_PAIR,     /* two ints from 1; 1 by default, and a second one left out is the first */
+    OPTION_MARGINS,  /* two pairs of ints from 0 */
     OPTION_FLAG,     /* a bool */
     OPTION_CHOICE,   /* an enum, named by `choices` */
     OPTION_SHAPE,    /* a wick_shape without the rows, which may hold WICK_ANY */
+    OPTION_LAYER,    /* a wick_node, or NULL */
+    OPTION_FUNCTION, /* a pointer to a wick_function */
+    OPTION_NUMBER,   /* a float */
     OPTION_AMOUNT,   /* a float from 0 */
     OPTION_FRACTION, /* a float from 0, below 1 */
 };
@@ -23,8 +27,8 @@ struct option {
     size_t offset;
     enum option_kind kind;
     bool required;
-    float fallback;               /* a float's default */
-    const char *const *choices;   /* ends with NULL */
+    float fallback;             /* a float's default, or a pair's; what a shape writes for WICK_ANY, in place of null */
+    const char *const *choices; /* ends with NULL */
     const struct option *follows; /* an earlier pair, which is this one's default */
 };
 
@@ -39,6 +43,9 @@ const struct option *find_option(const struct option *table, const char *key);
 
 /* Replaces zeros with defaults and wick_exactly(0) with zero, and refuses what is out of range. */
 wick_status settle_options(const struct option *table, void *opts);
+
+/* Makes settled options fit to be settled again, to the same values. */
+void unsettle_options(const struct option *table, void *opts);
 
 /* The place of `name` among the choices, in any letter case. `what` names the thing in the error. */
 wick_status find_choice(const char *const *choices, const char *what, const char *name, int *place);

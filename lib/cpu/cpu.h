@@ -20,6 +20,7 @@ struct call {
     int rows;
     int place; /* of the first row, in the job's order */
     const struct loss_scale *scales;
+    struct draws draws; /* of this step, from that row on */
     int member, members;
     struct barrier *barrier;
     float *workspace; /* the op's packed weights, or else this thread's own */

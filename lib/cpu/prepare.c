@@ -34,7 +34,7 @@ static bool suits_blas(const struct op *op) {
 static enum method choose_method(const struct program *program, const struct op *op, wick_kernels kernels) {
     struct conv conv = geometry(op);
     size_t bordered = bordered_floats(conv), own = (size_t)conv_x_size(conv) + (size_t)conv_y_size(conv);
-    if (kernels == WICK_KERNELS_PLAIN) return PLAIN;
+    if (kernels == WICK_KERNELS_PLAIN || conv.groups > 1) return PLAIN;
     if (kernels == WICK_KERNELS_VENDOR) return BLAS;
     /* Taps that reach far beyond a small image would make its border enormous. */
     if (!conv_is_product(conv) && (bordered > (size_t)INT_MAX / 2 / (size_t)program->rows || bordered > 4096 * own))
@@ -73,12 +73,13 @@ static void form_teams(const struct program *program, struct costs costs, int mo
     plan->threads = (int)MAX(MIN(work / THREAD_WORK, most_threads), 1);
     copied *= plan->threads;
     bool apart = program->rows >= plan->threads && copied * COMBINE_COST <= work && copied <= MOST_COPIED_SUMS;
-    plan->teams = apart && !program->frugal ? plan->threads : 1;
+    plan->teams = apart && !program->frugal && !program->couples_rows ? plan->threads : 1;
 }
 
 /* Few enough to stay in cache; but if the weights do not fit there anyway, enough to be worth fetching them for. */
 static int choose_rows(const struct program *program, struct costs costs, const struct program_plan *plan,
                        size_t row_bytes) {
+    if (program->couples_rows) return program->rows;
     size_t members = (size_t)(plan->threads / plan->teams),
            share = divide_up((size_t)program->rows, (size_t)plan->teams);
     size_t rows = MAX(CACHE_BYTES, costs.weight_floats * sizeof(float)) / MAX(row_bytes, 1);
@@ -86,12 +87,18 @@ static int choose_rows(const struct program *program, struct costs costs, const 
     return (int)divide_up(share, divide_up(share, rows));
 }
 
+/* The others are light, and members divide their rows. */
+static bool shares_itself(const struct program *program, const struct op *op) {
+    return is_conv(op) || program->tensors[op->out[0]].kind == TENSOR_SUM || is_batch_op(op) ||
+           op->kind == OP_FUNCTION || op->kind == OP_MAX_POOL || op->kind == OP_SUM_POOL || op->kind == OP_SPREAD;
+}
+
 static wick_status choose_kernel(struct program *program, struct op *op, wick_kernels kernels, int rows) {
     static const char *const names[] = {[TILED] = "register tiles", [BLAS] = "CBLAS", [PLAIN] = "plain"};
     const struct program_plan *whole = program->plan;
     struct op_plan *plan = op->plan;
     plan->run = whole->kernels->ops[op->kind];
-    plan->shares_itself = is_conv(op) || program->tensors[op->out[0]].kind == TENSOR_SUM;
+    plan->shares_itself = shares_itself(program, op);
     op->kernel = "loop";
     if (!is_conv(op) && !is_recurrence(op)) return WICK_OK;
 

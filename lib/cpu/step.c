@@ -15,7 +15,7 @@ struct crew {
     const struct program_plan *plan;
     const struct job *job;
     double squares[MAX_THREADS]; /* of each share of the gradients */
-    bool tallies_are_sound;
+    bool others_are_sound;       /* the tallies, and the changes of moving averages */
     double lap_began;
 };
 
@@ -79,6 +79,8 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
     struct call call = {program, crew->job, .member = together ? worker->index : 0,
                         .members = together ? worker->count : 1};
     call.barrier = &worker->crew->barrier;
+    call.draws = crew->job->draws;
+    call.draws.step += step;
     if (crew->job->scales) call.scales = crew->job->scales + step * program->output_count;
 
     for (call.op = program->ops; call.op < program->ops + program->op_count; call.op++) {
@@ -86,6 +88,7 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
         struct range mine = plan->shares_itself ? (struct range){0, (size_t)rows} : my_share(&call, (size_t)rows, 1);
         call.rows = (int)(mine.end - mine.begin);
         call.place = crew->job->first + step * program->rows + (int)(first_row + mine.begin);
+        call.draws.first_row = crew->job->draws.first_row + (int)(first_row + mine.begin);
         call.workspace = workspace(worker, plan);
         for (int i = 0; i < OP_INPUTS; i++) call.in[i] = locate(crew, team, call.op->in[i], mine.begin);
         for (int i = 0; i < OP_OUTPUTS; i++) call.out[i] = locate(crew, team, call.op->out[i], mine.begin);
@@ -125,9 +128,12 @@ static double combine_range(const struct crew *crew, size_t begin, size_t end) {
 static void combine(const struct worker *worker) {
     struct crew *crew = worker->crew;
     barrier(worker);
-    if (!worker->index) crew->tallies_are_sound = isfinite(combine_range(crew, 0, TALLY_COUNT));
+    size_t trainable = crew->program->trainable, gradients = MIN(trainable, (size_t)crew->job->optimizer.first_average);
+    if (!worker->index)
+        crew->others_are_sound = isfinite(combine_range(crew, 0, TALLY_COUNT) +
+                                          combine_range(crew, TALLY_COUNT + gradients, TALLY_COUNT + trainable));
     for (int share = worker->index; share < crew->plan->threads; share += worker->count) {
-        struct range range = share_of(crew->program->trainable, LINE_FLOATS, share, crew->plan->threads);
+        struct range range = share_of(gradients, LINE_FLOATS, share, crew->plan->threads);
         crew->squares[share] = combine_range(crew, TALLY_COUNT + range.begin, TALLY_COUNT + range.end);
     }
     barrier(worker);
@@ -140,7 +146,7 @@ static bool apply(const struct worker *worker, long long number) {
     bool trains = crew->program->mode == MODE_TRAIN;
     double squares = 0;
     for (int share = 0; share < crew->plan->threads; share++) squares += crew->squares[share];
-    bool is_fault = trains && !(crew->tallies_are_sound && isfinite(squares));
+    bool is_fault = trains && !(crew->others_are_sound && isfinite(squares));
 
     if (!worker->index) {
         job->progress->fault = is_fault;

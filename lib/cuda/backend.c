@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-_Static_assert(COUNT_OF(((struct control *)0)->feeds) == MAX_FEEDS, "the control block holds a job's feeds");
-
 /* A module is shared, so its limit is set to the card's and not to this stage's need. */
 static wick_status allow_shared_memory(const struct card *card, const struct stage *stage) {
     enum { WITHOUT_ASKING = 48 << 10 };
@@ -77,7 +75,8 @@ static void release(struct queue *queue, struct program *program) {
 }
 
 static wick_status send_control(const struct step *step, const struct job *job) {
-    struct control control = {job->first, job->partial, job->order, job->scales, .optimizer = job->optimizer};
+    struct control control = {job->first,  job->partial, job->order,
+                              job->scales, job->draws,   .optimizer = job->optimizer};
     size_t feed_bytes = (size_t)step->program->feed_count * sizeof *job->feeds;
     memcpy(control.feeds, job->feeds, feed_bytes);
     return queue_write(&step->queue->base, (float *)job->arena + step->control_offset, &control,

@@ -27,7 +27,8 @@ static bool is_read_from(const struct program *program, const struct op *first, 
 static void add_weights(struct chip *chip, const struct op *op) {
     if (!reads_filter(op)) return;
     if (!chip_home(chip, op->in[1])) add_slot(chip, op->in[1], filter_floats(op->conv));
-    if (op->in[IN_BIAS]) add_slot(chip, op->in[IN_BIAS], (int)size_of(chip->program, op->in[IN_BIAS]));
+    if (op->in[IN_BIAS] && !chip_home(chip, op->in[IN_BIAS]))
+        add_slot(chip, op->in[IN_BIAS], (int)size_of(chip->program, op->in[IN_BIAS]));
 }
 
 static void add_results(struct chip *chip, const struct op *op, bool with_rows) {

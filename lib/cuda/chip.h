@@ -56,8 +56,8 @@ static inline bool reads_filter(const struct op *op) {
 
 /* Whether a warp takes each of its positions. */
 static inline bool works_on_classes(const struct op *op) {
-    return op->kind == OP_SOFTMAX || op->kind == OP_SOFTMAX_BACKWARD ||
-           (op->kind == OP_LOSS && op->loss.kind >= LOSS_CLASSES);
+    return op->kind == OP_SOFTMAX || op->kind == OP_SOFTMAX_BACKWARD || op->kind == OP_NORMALIZE ||
+           op->kind == OP_NORMALIZE_BACKWARD || (op->kind == OP_LOSS && op->loss.kind >= LOSS_CLASSES);
 }
 
 /* The elements of one row that an op goes through. */

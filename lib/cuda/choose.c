@@ -15,7 +15,7 @@ enum {
 };
 
 static bool is_narrow(const struct step *step, const struct op *op, struct tiling *tiling) {
-    return (long)op->conv.channels * op->conv.filters <= NARROW &&
+    return op->conv.groups == 1 && (long)op->conv.channels * op->conv.filters <= NARROW &&
            tile_conv(step->program, op, shared_floats_of(step->queue->card), tiling);
 }
 
@@ -37,6 +37,7 @@ static wick_kernels policy(const struct step *step) {
 
 static bool wants_vendor(const struct step *step, const struct op *op) {
     struct tiling tiling;
+    if (is_conv(op) ? op->conv.groups > 1 : op->in[LSTM_STATE]) return false;
     if (policy(step) != WICK_KERNELS_AUTO) return policy(step) == WICK_KERNELS_VENDOR;
     if (!is_conv(op)) return !is_small_lstm(step, op);
     return !is_narrow(step, op, &tiling) && !is_small_product(step, op->conv);
@@ -61,6 +62,9 @@ static enum method lone_method(const struct step *step, const struct op *op) {
     bool plain = policy(step) == WICK_KERNELS_PLAIN;
     struct tiling tiling;
     if (op->plan) return BY_VENDOR;
+    if (is_batch_op(op)) return op->kind == OP_MOMENTS ? BY_MOMENTS : BY_STATISTICS;
+    if (op->kind == OP_RECUR && op->out[3])
+        return BY_PLAIN; /* A kept state is for few steps, which reuse no weights. */
     if (op->kind == OP_RECUR || op->kind == OP_RECUR_BACKWARD)
         return !plain && is_small_lstm(step, op) ? BY_RECURRENCE : BY_PLAIN;
     if (is_conv(op) && !plain && conv_is_product(op->conv)) return BY_PRODUCT;
@@ -216,6 +220,8 @@ static const char *kernel_name(const struct stage *stage) {
         [BY_PRODUCT] = "small product",
         [BY_RECURRENCE] = "persistent recurrence",
         [BY_COLUMN_SUMS] = "column sums",
+        [BY_MOMENTS] = "column sums",
+        [BY_STATISTICS] = "a warp for each channel",
         [BY_TABLE_SCATTER] = "table scatter",
     };
     return stage->op_count > 1 ? "fused row kernel" : names[stage->method];

@@ -20,6 +20,8 @@ enum method {
     BY_PRODUCT,
     BY_RECURRENCE,
     BY_COLUMN_SUMS,
+    BY_MOMENTS,
+    BY_STATISTICS,
     BY_TABLE_SCATTER,
 };
 

@@ -45,8 +45,6 @@ struct queue {
     wick_device *device;
 };
 
-enum { MAX_FEEDS = 3 * WICK_MAX_PORTS };
-
 /* Some steps of one program. Every pointer but `feeds` itself is an address on the device. */
 struct job {
     int steps;
@@ -58,6 +56,7 @@ struct job {
     const int *order;
     int first;
     const struct loss_scale *scales;
+    struct draws draws;
 
     /* The sums are zero before a step and after it. With `partial`, the one step only accumulates, and leaves its sums
      * for the next job to add to: that is how a batch is split, and how gradients are read. */
@@ -68,7 +67,8 @@ struct job {
     float *weights;
     float *moments;
     struct optimizer optimizer;
-    void *arena; /* arena_bytes of undefined bytes, which other programs use between jobs */
+    void *arena;        /* arena_bytes of undefined bytes, which other programs use between jobs */
+    bool arena_is_kept; /* it is as this program's last job left it, and no weight has changed since that began */
 };
 
 struct backend {

@@ -27,12 +27,22 @@ static bool read_pair(const json_t *json, int *pair) {
            read_size(json_array_get(json, 1), pair + 1);
 }
 
+/* As in Keras: one number for all sides, one for each axis, or two for each. */
+static bool read_margins(const json_t *json, int *margins) {
+    for (size_t i = 0; i < 4; i++) {
+        const json_t *axis = json_array_size(json) == 2 ? json_array_get(json, i / 2) : json;
+        const json_t *side = json_array_size(axis) == 2 ? json_array_get(axis, i % 2) : axis;
+        if (!json_is_number(side) || (json_number_value(side) != 0 && !read_size(side, &margins[i]))) return false;
+    }
+    return true;
+}
+
 static bool read_shape(const json_t *json, wick_shape *shape) {
     bool good = json_is_array(json) && json_array_size(json) < WICK_MAX_RANK;
     for (shape->rank = 0; good && (size_t)shape->rank < json_array_size(json); shape->rank++) {
         const json_t *size = json_array_get(json, (size_t)shape->rank);
         shape->size[shape->rank] = WICK_ANY;
-        good = json_is_null(size) || read_size(size, &shape->size[shape->rank]);
+        good = json_is_null(size) || json_number_value(size) == WICK_ANY || read_size(size, &shape->size[shape->rank]);
     }
     return good;
 }
@@ -44,6 +54,10 @@ static wick_status read_option(const struct option *option, const json_t *json, 
     case OPTION_PAIR: return read_pair(json, value) ? WICK_OK : wrong(key, "two whole numbers from 1, such as [3, 3]");
     case OPTION_SHAPE:
         return read_shape(json, value) ? WICK_OK : wrong(key, "a list of up to 7 sizes, each from 1 or null");
+    case OPTION_MARGINS:
+        return read_margins(json, value) ? WICK_OK : wrong(key, "whole numbers, as [[top, bottom], [left, right]]");
+    case OPTION_LAYER:
+    case OPTION_FUNCTION: return json_is_string(json) ? WICK_OK : wrong(key, "a name"); /* read_names() looks it up */
     case OPTION_FLAG:
         *(bool *)value = json_is_true(json);
         return json_is_boolean(json) ? WICK_OK : wrong(key, "true or false");
@@ -85,12 +99,24 @@ static wick_status read_string(const json_t *object, const char *key, const char
     return *text ? WICK_OK : fail(WICK_BAD_FILE, "it needs a `%s`, as a string", key);
 }
 
-static wick_status find_layer(const wick_model *model, const char *name, wick_node *layer) {
-    for (int i = model->layer_count - 1; i >= 0; i--) {
-        *layer = model->layers[i];
-        if (strcmp((*layer)->name, name) == 0) return WICK_OK;
+static wick_status need_layer(const wick_model *model, const char *name, wick_node *layer) {
+    *layer = find_layer(model, name);
+    return *layer ? WICK_OK : fail(WICK_BAD_FILE, "no layer before it is named \"%s\"", name);
+}
+
+/* A function that the caller did not give is `absent`, a name alone. Such a model can be looked at, but not run. */
+static wick_status read_names(const wick_model *model, const json_t *object, const struct option *table, void *opts,
+                              wick_function *absent) {
+    for (; table->key; table++) {
+        const char *name = json_string_value(json_object_get(object, table->key));
+        if (name && table->kind == OPTION_LAYER) TRY(need_layer(model, name, option_in(table, opts)));
+        if (!name || table->kind != OPTION_FUNCTION) continue;
+        const wick_function *const *known = model->functions;
+        while (known && *known && strcmp((*known)->name, name) != 0) known++;
+        *absent = (wick_function){.name = name};
+        *(const wick_function **)option_in(table, opts) = known && *known ? *known : absent;
     }
-    return fail(WICK_BAD_FILE, "no layer before it is named \"%s\"", name);
+    return WICK_OK;
 }
 
 static wick_status read_inputs(const wick_model *model, const json_t *names, int slots, wick_node *inputs) {
@@ -100,10 +126,10 @@ static wick_status read_inputs(const wick_model *model, const json_t *names, int
     if (!names) return WICK_OK;
     if (!json_is_array(names)) return wrong("inputs", "a list of layers' names");
     if (count > (size_t)slots || (slots && !count))
-        return fail(WICK_BAD_FILE, "it has %zu inputs, and takes %s%d", count, slots > 1 ? "2 to " : "", slots);
+        return fail(WICK_BAD_FILE, "it has %zu inputs, and takes %s%d", count, slots > 1 ? "up to " : "", slots);
     for (size_t i = 0; i < count; i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        TRY(name ? find_layer(model, name, &inputs[i]) : wrong("inputs", "a list of layers' names"));
+        TRY(name ? need_layer(model, name, &inputs[i]) : wrong("inputs", "a list of layers' names"));
     }
     return WICK_OK;
 }
@@ -119,11 +145,13 @@ static wick_status read_layer(wick_model *model, json_t *json) {
     if (!opts) return failure();
     *opts_name(type, opts) = name;
     wick_status status;
+    wick_function absent;
     if (read_options(json, type->options, (const char *const[]){"name", "type", "inputs", NULL}, opts) ||
+        read_names(model, json, type->options, opts, &absent) ||
         read_inputs(model, member(json, "inputs"), type->input_slots, opts_inputs(opts)))
         status = fail_in("layer \"%s\" (%s)", name, type->name);
     else
-        status = add_layer(model, type, opts) ? WICK_OK : failure();
+        status = new_layer(model, type, opts) ? WICK_OK : failure();
     free(opts);
     return status;
 }
@@ -132,7 +160,7 @@ static wick_status read_output(wick_model *model, json_t *json) {
     wick_output_opts opts = {0};
     const char *name;
     if (read_string(json, "name", &name)) return fail_in("output %d", model->output_count + 1);
-    if (find_layer(model, name, &opts.node) ||
+    if (need_layer(model, name, &opts.node) ||
         read_options(json, output_options, (const char *const[]){"name", NULL}, &opts))
         return fail_in("the output \"%s\"", name);
     wick_output_with(model, &opts);

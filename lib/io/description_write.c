@@ -14,28 +14,43 @@ static json_t *float_json(float value) {
     return json_real(strtod(text, NULL));
 }
 
+static json_t *unless_failed(int failed, json_t *json) {
+    if (!failed) return json;
+    json_decref(json);
+    return NULL;
+}
+
+static json_t *shape_json(const struct option *option, const wick_shape *shape) {
+    json_t *json = sizes_json(shape->size, shape->rank);
+    int failed = 0;
+    for (int i = 0; option->fallback != 0 && i < shape->rank; i++)
+        if (shape->size[i] == WICK_ANY)
+            failed |= json_array_set_new(json, (size_t)i, json_integer((int)option->fallback));
+    return unless_failed(failed, json);
+}
+
 static json_t *option_json(const struct option *option, const void *value) {
-    const wick_shape *shape = value;
+    const int *sizes = value;
     switch (option->kind) {
     case OPTION_COUNT: return json_integer(*(const int *)value);
     case OPTION_PAIR: return sizes_json(value, 2);
-    case OPTION_SHAPE: return sizes_json(shape->size, shape->rank);
+    case OPTION_MARGINS: return json_pack("[[ii][ii]]", sizes[0], sizes[1], sizes[2], sizes[3]);
+    case OPTION_SHAPE: return shape_json(option, value);
+    case OPTION_LAYER: return json_string((*(const wick_node *)value)->name);
+    case OPTION_FUNCTION: return json_string((*(const wick_function *const *)value)->name);
     case OPTION_FLAG: return json_true();
     case OPTION_CHOICE: return json_string(option->choices[*(const int *)value]);
     default: return float_json(*(const float *)value);
     }
 }
 
-/* A flag that is not set, or a float that is zero by default. */
+/* What need not be said: a flag that is not set, one group, no layer, or a float that is zero by default. */
 static bool is_off(const struct option *option, const void *value) {
+    if (option->required) return false;
     if (option->kind == OPTION_FLAG) return !*(const bool *)value;
-    return option->kind >= OPTION_AMOUNT && option->fallback == 0 && *(const float *)value == 0;
-}
-
-static json_t *unless_failed(int failed, json_t *json) {
-    if (!failed) return json;
-    json_decref(json);
-    return NULL;
+    if (option->kind == OPTION_COUNT) return *(const int *)value == 1;
+    if (option->kind == OPTION_LAYER) return !*(const wick_node *)value;
+    return option->kind >= OPTION_NUMBER && option->fallback == 0 && *(const float *)value == 0;
 }
 
 static json_t *with_options(json_t *object, const struct option *table, const void *opts) {

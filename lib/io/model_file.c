@@ -34,7 +34,7 @@ wick_status wick_check_writable(const char *path) {
 
 /* How many moments the file keeps for a weight. Before the first step they are all zero, and none is kept. */
 static int saved_moments(const wick_model *model, const struct weight *weight) {
-    return weight->frozen || !model->info.steps ? 0 : moment_count(device_optimizer(&model->optimizer));
+    return !has_gradient(weight) || !model->info.steps ? 0 : moment_count(device_optimizer(model));
 }
 
 static void name_moment(const wick_model *model, const struct weight *weight, int moment, char *name) {
@@ -136,7 +136,7 @@ static wick_status load_tensor(wick_model *model, const wick_arrays *arrays, boo
 static wick_status load_tensors(wick_model *model, const wick_arrays *arrays, bool *used, bool copy) {
     for (int i = 0; i < model->weight_count; i++) {
         const struct weight *weight = model->weight_list[i];
-        TRY(load_tensor(model, arrays, used, weight->path, weight, copy ? &model->weights : NULL, weight->offset));
+        TRY(load_tensor(model, arrays, used, weight->path, weight, copy ? model->weights : NULL, weight->offset));
         for (int moment = 0; moment < saved_moments(model, weight); moment++) {
             char name[NAME_BYTES];
             name_moment(model, weight, moment, name);

@@ -49,5 +49,5 @@ const struct layer_type activation_layer = {
 };
 
 wick_node wick_activation_with(wick_model *model, const wick_activation_opts *opts) {
-    return add_layer(model, &activation_layer, opts);
+    return new_layer(model, &activation_layer, opts);
 }

@@ -10,8 +10,9 @@ static wick_status shape(const struct wick_layer *layer, const wick_shape *in, w
 
 static void declare_weights(struct wick_layer *layer) {
     const wick_dense_opts *opts = layer->opts;
-    declare_weight(layer, "kernel", WICK_SHAPE(last_size(opts->input->shape), opts->units), INIT_GLOROT, opts->frozen);
-    if (!opts->no_bias) declare_weight(layer, "bias", WICK_SHAPE(opts->units), INIT_ZEROS, opts->frozen);
+    declare_weight(layer, (struct weight){"kernel", WICK_SHAPE(last_size(opts->input->shape), opts->units),
+                                          .initializer = INIT_GLOROT});
+    if (!opts->no_bias) declare_weight(layer, (struct weight){"bias", WICK_SHAPE(opts->units), .value = 0});
 }
 
 static void lower(const struct lowering *l) {
@@ -27,7 +28,8 @@ static const struct option options[] = {
     OPTION(wick_dense_opts, units, OPTION_COUNT, .required = true),
     OPTION(wick_dense_opts, activation, OPTION_CHOICE, .choices = activation_names),
     OPTION(wick_dense_opts, no_bias, OPTION_FLAG),
-    OPTION(wick_dense_opts, frozen, OPTION_FLAG),
+    OPTION(wick_dense_opts, non_negative, OPTION_FLAG),
+    WEIGHT_OPTIONS(wick_dense_opts),
     {0},
 };
 
@@ -43,5 +45,5 @@ const struct layer_type dense_layer = {
 };
 
 wick_node wick_dense_with(wick_model *model, const wick_dense_opts *opts) {
-    return add_layer(model, &dense_layer, opts);
+    return new_layer(model, &dense_layer, opts);
 }

@@ -11,7 +11,7 @@ static wick_status shape(const struct wick_layer *layer, const wick_shape *in, w
 
 static void declare_weights(struct wick_layer *layer) {
     const wick_embedding_opts *opts = layer->opts;
-    declare_weight(layer, "embeddings", WICK_SHAPE(opts->vocabulary, opts->units), INIT_SMALL, opts->frozen);
+    declare_weight(layer, (struct weight){"embeddings", WICK_SHAPE(opts->vocabulary, opts->units), .spread = 0.05F});
 }
 
 static void lower(const struct lowering *l) {
@@ -35,7 +35,7 @@ static const struct option options[] = {
     OPTION(wick_embedding_opts, vocabulary, OPTION_COUNT, .required = true),
     OPTION(wick_embedding_opts, units, OPTION_COUNT, .required = true),
     OPTION(wick_embedding_opts, mask_zero, OPTION_FLAG),
-    OPTION(wick_embedding_opts, frozen, OPTION_FLAG),
+    WEIGHT_OPTIONS(wick_embedding_opts),
     {0},
 };
 
@@ -53,5 +53,5 @@ const struct layer_type embedding_layer = {
 };
 
 wick_node wick_embedding_with(wick_model *model, const wick_embedding_opts *opts) {
-    return add_layer(model, &embedding_layer, opts);
+    return new_layer(model, &embedding_layer, opts);
 }

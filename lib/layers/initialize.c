@@ -2,8 +2,8 @@
 #include "base/random.h"
 #include "layers/layer.h"
 
-static void fill_uniform(float *values, size_t count, uint64_t key, float limit) {
-    for (size_t i = 0; i < count; i++) values[i] = limit * (2 * random_unit(key, i) - 1);
+static void fill_uniform(float *values, size_t count, uint64_t key, float middle, float limit) {
+    for (size_t i = 0; i < count; i++) values[i] = middle + limit * (2 * random_unit(key, i) - 1);
 }
 
 /* Keeps the variance of activations and of gradients about the same from layer to layer. */
@@ -40,9 +40,8 @@ void initialize_weight(const struct weight *weight, uint64_t seed, float *values
     uint64_t key = random_key(seed, weight->path);
     size_t count = wick_elements(weight->shape), columns = (size_t)last_size(weight->shape);
     switch (weight->initializer) {
-    case INIT_ZEROS: break;
-    case INIT_GLOROT: fill_uniform(values, count, key, glorot_limit(weight->shape)); break;
-    case INIT_SMALL: fill_uniform(values, count, key, 0.05F); break;
+    case INIT_EVEN: fill_uniform(values, count, key, weight->value, weight->spread); break;
+    case INIT_GLOROT: fill_uniform(values, count, key, 0, glorot_limit(weight->shape)); break;
     case INIT_ORTHOGONAL: fill_orthogonal(values, count / columns, columns, key); break;
     case INIT_FORGET_BIAS: /* An LSTM starts out remembering. */
         for (size_t i = count / 4; i < count / 2; i++) values[i] = 1;

@@ -28,5 +28,5 @@ const struct layer_type input_layer = {"input", options, sizeof(struct input_opt
 
 wick_node wick_input(wick_model *model, const char *name, wick_dtype type, wick_shape shape) {
     /* An array of bytes becomes floats on the way in, so that is what an input of pixels holds. */
-    return add_layer(model, &input_layer, &(struct input_opts){0, name, type == WICK_U8 ? WICK_F32 : type, shape});
+    return new_layer(model, &input_layer, &(struct input_opts){0, name, type == WICK_U8 ? WICK_F32 : type, shape});
 }

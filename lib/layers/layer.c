@@ -1,24 +1,34 @@
 /* The table of layer types, and what they have in common. */
 #include "layers/layer.h"
+#include "base/random.h"
 
-static const struct layer_type *const layer_types[] = {
-    &input_layer,  &dense_layer,   &conv2d_layer,  &conv2d_transpose_layer, &embedding_layer,  &lstm_layer,
-    &concat_layer, &flatten_layer, &reshape_layer, &activation_layer,       &max_pool2d_layer,
-};
+#define LIST_TYPE(name) &name##_layer,
+static const struct layer_type *const layer_types[] = {EACH_LAYER_TYPE(LIST_TYPE)};
+
+const struct option no_options[] = {{0}};
+
+int layer_type_place(const struct layer_type *type) {
+    int place = 0;
+    while (layer_types[place] != type) place++;
+    return place;
+}
 
 wick_status find_layer_type(const char *name, const struct layer_type **type) {
-    const char *names[COUNT_OF(layer_types) + 1] = {0}; // NOLINT(bugprone-sizeof-expression)
+    const char *names[LAYER_TYPES + 1] = {0};
     int place = 0;
-    for (int i = 0; i < COUNT_OF(names) - 1; i++) names[i] = layer_types[i]->name;
+    for (int i = 0; i < LAYER_TYPES; i++) names[i] = layer_types[i]->name;
     TRY(find_choice(names, "layer type", name, &place));
     *type = layer_types[place];
     return WICK_OK;
 }
 
-void declare_weight(struct wick_layer *layer, const char *name, wick_shape shape, enum initializer initializer,
-                    bool frozen) {
-    layer->weights[layer->weight_count++] =
-        (struct weight){.name = name, .shape = shape, .initializer = initializer, .frozen = frozen};
+void *layer_option(const struct wick_layer *layer, const char *key) {
+    const struct option *option = find_option(layer->type->options, key);
+    return option ? option_in(option, layer->opts) : NULL;
+}
+
+void declare_weight(struct wick_layer *layer, struct weight weight) {
+    layer->weights[layer->weight_count++] = weight;
 }
 
 wick_status need_last_axis(wick_shape in) {
@@ -36,4 +46,49 @@ wick_status need_axes(wick_shape in, int rank, const char *axes) {
 
 mask_set pass_mask(const struct wick_layer *layer) {
     return layer->inputs[0]->mask;
+}
+
+mask_set merge_masks(const struct wick_layer *layer) {
+    mask_set any = 0;
+    for (int i = 0; i < layer->input_count; i++) {
+        if (!layer->inputs[i]->mask) return 0;
+        any |= layer->inputs[i]->mask;
+    }
+    return any;
+}
+
+wick_status pass_shape(const struct wick_layer *layer, const wick_shape *in, wick_shape *out) {
+    (void)layer;
+    *out = in[0];
+    return WICK_OK;
+}
+
+bool unify_shapes(wick_shape *shape, wick_shape other) {
+    if (other.rank > shape->rank) return false;
+    int *sizes = shape->size + shape->rank - other.rank;
+    for (int axis = 0; axis < other.rank; axis++) {
+        if (sizes[axis] == WICK_ANY) sizes[axis] = other.size[axis];
+        if (other.size[axis] != WICK_ANY && other.size[axis] != sizes[axis]) return false;
+    }
+    return true;
+}
+
+tensor_id lower_op(const struct lowering *l, struct op op) {
+    op.out[0] = program_tensor(l->program,
+                               (struct tensor){TENSOR_ROWS, wick_elements(l->out->shape), .varies = l->out->varies});
+    program_add(l->program, op);
+    return op.out[0];
+}
+
+tensor_id lower_function(const struct lowering *l, struct function function, tensor_id a, tensor_id b, tensor_id c) {
+    struct op op = {OP_FUNCTION, .in = {a, b, c}, .width = 1, .function = function};
+    for (int i = 0; i < 3; i++)
+        if (op.in[i] && l->program->tensors[op.in[i]].kind != TENSOR_ROWS)
+            op.width = (int)size_of(l->program, op.in[i]);
+    return lower_op(l, op);
+}
+
+/* By its name, so that its draws stay the same in a part of the model, or when another layer is added. */
+int random_stream(const struct lowering *l) {
+    return (int)(random_key(0, l->program->layer) >> 33);
 }

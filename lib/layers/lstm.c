@@ -16,9 +16,11 @@ static void declare_weights(struct wick_layer *layer) {
     const wick_lstm_opts *opts = layer->opts;
     int features = last_size(opts->input->shape), gates = 4 * opts->units;
     for (int direction = 0; direction <= opts->bidirectional; direction++) {
-        declare_weight(layer, names[direction][0], WICK_SHAPE(features, gates), INIT_GLOROT, opts->frozen);
-        declare_weight(layer, names[direction][1], WICK_SHAPE(opts->units, gates), INIT_ORTHOGONAL, opts->frozen);
-        declare_weight(layer, names[direction][2], WICK_SHAPE(gates), INIT_FORGET_BIAS, opts->frozen);
+        declare_weight(layer,
+                       (struct weight){names[direction][0], WICK_SHAPE(features, gates), .initializer = INIT_GLOROT});
+        declare_weight(layer, (struct weight){names[direction][1], WICK_SHAPE(opts->units, gates),
+                                              .initializer = INIT_ORTHOGONAL});
+        declare_weight(layer, (struct weight){names[direction][2], WICK_SHAPE(gates), .initializer = INIT_FORGET_BIAS});
     }
 }
 
@@ -45,7 +47,7 @@ static tensor_id lower_direction(const struct lowering *l, bool reversed) {
 
     tensor_id last = l->in->mask ? map(l, MAP_LAST, reversed) : 0;
     tensor_id x = packs ? move_steps(l, l->in->tensor, features, map(l, MAP_PACK, reversed)) : l->in->tensor;
-    struct op lstm = {OP_LSTM, .in = {x, w[0], w[1], w[2], [IN_LAST_STEP] = last},
+    struct op lstm = {OP_LSTM, .in = {x, w[0], w[1], w[2], l->state, [IN_LAST_STEP] = last}, .out[2] = l->next_state,
                       .lstm = {steps, features, opts->units}};
     tensor_id h = program_result(l->program, (size_t)steps * (size_t)opts->units, lstm);
     if (!opts->return_sequences) return move_steps(l, h, opts->units, last ? last : map(l, MAP_LAST, reversed));
@@ -54,6 +56,11 @@ static tensor_id lower_direction(const struct lowering *l, bool reversed) {
 
 static void lower(const struct lowering *l) {
     const wick_lstm_opts *opts = l->opts;
+    if (l->state && opts->bidirectional && !l->program->status)
+        l->program->status =
+            fail(WICK_INVALID,
+                 "layer \"%s\" is bidirectional, so it needs a whole sequence at once, and cannot keep its state",
+                 l->program->layer);
     l->out->tensor = lower_direction(l, false);
     if (!opts->bidirectional) return;
     struct op both = {OP_CONCAT, .in = {l->out->tensor, lower_direction(l, true)}, .width = 2 * opts->units};
@@ -65,11 +72,16 @@ static mask_set mask(const struct wick_layer *layer) {
     return opts->return_sequences ? pass_mask(layer) : 0;
 }
 
+static int state_size(const struct wick_layer *layer) {
+    const wick_lstm_opts *opts = layer->opts;
+    return 2 * opts->units;
+}
+
 static const struct option options[] = {
     OPTION(wick_lstm_opts, units, OPTION_COUNT, .required = true),
     OPTION(wick_lstm_opts, return_sequences, OPTION_FLAG),
     OPTION(wick_lstm_opts, bidirectional, OPTION_FLAG),
-    OPTION(wick_lstm_opts, frozen, OPTION_FLAG),
+    WEIGHT_OPTIONS(wick_lstm_opts),
     {0},
 };
 
@@ -83,8 +95,9 @@ const struct layer_type lstm_layer = {
     .declare_weights = declare_weights,
     .lower = lower,
     .mask = mask,
+    .state_size = state_size,
 };
 
 wick_node wick_lstm_with(wick_model *model, const wick_lstm_opts *opts) {
-    return add_layer(model, &lstm_layer, opts);
+    return new_layer(model, &lstm_layer, opts);
 }

@@ -11,7 +11,7 @@ static int span_of(struct window window, int axis) {
 static int64_t output_size(struct window window, bool transposed, int axis, int64_t in) {
     int span = span_of(window, axis), stride = window.stride[axis];
     if (transposed) return in * stride + (window.padding == WICK_SAME ? 0 : MAX(span - stride, 0));
-    if (window.padding == WICK_SAME) return (in + stride - 1) / stride;
+    if (window.padding != WICK_VALID) return (in + stride - 1) / stride;
     return in < span ? 0 : (in - span) / stride + 1;
 }
 
@@ -36,10 +36,11 @@ wick_status window_shape(struct window window, bool transposed, wick_shape in, i
 /* The padding is whatever the last output reaches beyond the input, with the odd cell at the end. */
 static struct conv_axis make_axis(struct window window, int axis, wick_shape x, wick_shape y) {
     int beyond = (y.size[axis] - 1) * window.stride[axis] + span_of(window, axis) - x.size[axis];
+    int pad = window.padding == WICK_CAUSAL ? span_of(window, axis) - 1 : MAX(beyond, 0) / 2;
     return (struct conv_axis){x.size[axis],        y.size[axis],          window.taps[axis],
-                              window.stride[axis], window.dilation[axis], MAX(beyond, 0) / 2};
+                              window.stride[axis], window.dilation[axis], pad};
 }
 
 struct conv window_conv(struct window window, wick_shape x, wick_shape y) {
-    return (struct conv){make_axis(window, 0, x, y), make_axis(window, 1, x, y), last_size(x), last_size(y)};
+    return (struct conv){make_axis(window, 0, x, y), make_axis(window, 1, x, y), last_size(x), last_size(y), 1};
 }

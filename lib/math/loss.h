@@ -1,32 +1,7 @@
 /* Softmax and the losses, with their gradients. */
 #pragma once
 
-#include "math/scalar.h"
-
-/* Functions over the classes of one position are run by a whole warp on the GPU, and by a plain loop on the CPU. */
-#ifdef __CUDACC__
-#define EACH_LANE(i, count) for (int i = threadIdx.x % 32; i < (count); i += 32)
-
-SCALAR float lanes_sum(float value) {
-    for (int lane = 16; lane; lane /= 2) value += __shfl_xor_sync(~0U, value, lane);
-    return value;
-}
-
-SCALAR float lanes_max(float value) {
-    for (int lane = 16; lane; lane /= 2) value = fmaxf(value, __shfl_xor_sync(~0U, value, lane));
-    return value;
-}
-#else
-#define EACH_LANE(i, count) for (int i = 0; i < (count); i++) // NOLINT(bugprone-macro-parentheses): declares i
-
-SCALAR float lanes_sum(float value) {
-    return value;
-}
-
-SCALAR float lanes_max(float value) {
-    return value;
-}
-#endif
+#include "math/lanes.h"
 
 #define LOWEST (-3.4e38F)
 
@@ -46,6 +21,7 @@ SCALAR int place_of_largest(const float *values, int count) {
 /* The sum of exp(z - top). */
 SCALAR float exp_sum(const float *z, float top, int count) {
     float sum = 0;
+    ADDING_TO(sum)
     EACH_LANE (i, count) sum += exp_of(z[i] - top);
     return lanes_sum(sum);
 }
@@ -64,6 +40,7 @@ SCALAR void softmax_backward(const float *dp, const float *p, float *dz, int cou
 
 /* A cross-entropy is taken from the logits where it can be, so that it stays finite when they saturate. */
 enum loss_kind {
+    LOSS_ITSELF,
     LOSS_SQUARED,
     LOSS_ABSOLUTE,
     LOSS_BINARY,
@@ -87,6 +64,10 @@ SCALAR struct score element_loss(int kind, float y, float target, float *gradien
     float error = y - target, p = clip_probability(y);
     struct score score = {0, (float)((y > (kind == LOSS_BINARY ? 0.5F : 0.0F)) == (target > 0.5F))};
     switch (kind) {
+    case LOSS_ITSELF:
+        score.loss = y;
+        *gradient = 1;
+        break;
     case LOSS_SQUARED:
         score.loss = error * error;
         *gradient = 2 * error;

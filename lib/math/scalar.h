@@ -58,11 +58,29 @@ SCALAR float sigmoid_of(float x) {
 #endif
 }
 
-/* log(1 + e^x), without overflow. The logarithm is 2 atanh(s), whose series is short because s is at most 1/3. */
+/* log(1 + x) for x from 0 to 1. It is 2 atanh(s), whose series is short because s is at most 1/3. */
+SCALAR float log_near_one(float x) {
+    float s = x / (2 + x), q = s * s;
+    return 2 * s * (1 + q * (1 / 3.0F + q * (1 / 5.0F + q * (1 / 7.0F + q * (1 / 9.0F + q * (1 / 11.0F + q / 13))))));
+}
+
+/* For x above 0. */
+SCALAR float log_of(float x) {
+#ifdef __CUDACC__
+    return logf(x);
+#else
+    int bits;
+    __builtin_memcpy(&bits, &x, sizeof bits);
+    int exponent = (bits >> 23) - 127;
+    bits -= exponent * (1 << 23);
+    __builtin_memcpy(&x, &bits, sizeof bits);
+    return (float)exponent * 0.693147181F + log_near_one(x - 1);
+#endif
+}
+
+/* log(1 + e^x), without overflow. */
 SCALAR float softplus_of(float x) {
-    float small = exp_of(-fabsf(x)), s = small / (2 + small), q = s * s;
-    float series = 1 + q * (1 / 3.0F + q * (1 / 5.0F + q * (1 / 7.0F + q * (1 / 9.0F + q * (1 / 11.0F + q / 13)))));
-    return (x < 0 ? 0 : x) + 2 * s * series;
+    return (x < 0 ? 0 : x) + log_near_one(exp_of(-fabsf(x)));
 }
 
 /* The element-wise activations, numbered as in wick.h. */

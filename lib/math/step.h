@@ -5,16 +5,18 @@
  * changes the weights unless there is a fault, and leaves `sums` zero for the next step. */
 #pragma once
 
-#include "math/scalar.h"
+#include "math/random.h"
 
 /* `sums` starts with a loss and a count of hits for each output. The gradients follow, laid out as the weights are. */
 enum { TALLY_LOSS, TALLY_HITS, TALLIES_PER_OUTPUT, TALLY_COUNT = 64 * TALLIES_PER_OUTPUT };
 
-/* A column of the data: an input, a target, a mask, or the place for a prediction. */
+/* A column of the data, such as an input, a target, a mask, or the place for a prediction. */
 struct feed {
     char *at;
     unsigned long long row_bytes;
 };
+
+enum { MAX_FEEDS = 4 * 64 + 2 };
 
 /* The feed's element types, numbered as in wick.h. */
 enum feed_type { FEED_F32, FEED_I32, FEED_U8 };
@@ -56,6 +58,10 @@ struct optimizer {
     float square_decay; /* RMSprop's rho, Adam's beta2 */
     float epsilon, weight_decay;
     float clip_norm; /* 0: none */
+
+    /* The weights that change end with two special kinds. The first never go below zero. The second are moving
+     * averages, whose sums are no gradients but what is to be added to them, and which do not count in the norm. */
+    long long first_non_negative, first_average;
 };
 
 /* How many floats of state each trainable weight has. */
@@ -97,4 +103,9 @@ SCALAR float update_weight(struct optimizer o, float rate, float weight, float g
     }
     float next = weight - o.learning_rate * o.weight_decay * weight + change;
     return is_finite(next) ? next : weight;
+}
+
+/* The same for a weight of either special kind. One that is non-negative has had update_weight() first. */
+SCALAR float update_special(struct optimizer o, float weight, float sum, long long i) {
+    return i >= o.first_average ? weight + sum : weight < 0 ? 0 : weight;
 }

@@ -1,4 +1,5 @@
 /* Making a model, adding layers and outputs to it, and freeing it. */
+#include "io/json.h"
 #include "model/model.h"
 
 #include <limits.h>
@@ -10,6 +11,13 @@ wick_model *wick_model_new_with(wick_device *device, const wick_model_opts *opts
     if (!device || copy_opts(&settled, sizeof settled, opts, opts_size)) return NULL;
     wick_model *model = NEW(wick_model, 1);
     if (!model) return NULL;
+    model->weights = NEW(struct store, 1);
+    if (!model->weights) {
+        free(model);
+        return NULL;
+    }
+    model->weights->users = 1;
+    model->functions = settled.functions;
     model->device = device;
     model->seed = settled.seed;
     device->users++;
@@ -21,18 +29,20 @@ void layer_free(struct wick_layer *layer) {
     for (int i = 0; i < layer->weight_count; i++) free(layer->weights[i].path);
     free(layer->name);
     free(layer->opts);
+    free(layer->function);
     free(layer);
 }
 
 void wick_model_free(wick_model *model) {
     if (!model) return;
-    store_free(model, &model->weights);
+    release_weights(model);
     store_free(model, &model->moments);
     free_programs(model);
     if (model->queue) model->device->backend->close_queue(model->queue);
     for (int i = 0; i < model->layer_count; i++) layer_free(model->layers[i]);
     free(model->layers);
     free(model->weight_list);
+    json_decref(model->names);
     json_decref(model->texts);
     wick_trim(model->device);
     wick_close(model->device);
@@ -73,6 +83,19 @@ wick_status infer_shape(const struct wick_layer *layer, const wick_shape *shapes
     return layer->type->shape(layer, in, shape);
 }
 
+wick_node find_layer(const wick_model *model, const char *name) {
+    return (wick_node)(intptr_t)json_integer_value(json_object_get(model->names, name)); // NOLINT(*-int-to-ptr)
+}
+
+wick_status name_layer(struct wick_layer *layer, const char *name) {
+    wick_model *model = layer->model;
+    layer->name = host_format("%s", name);
+    if (!layer->name) return failure();
+    if (find_layer(model, name)) return fail(WICK_INVALID, "another layer has that name already; each needs its own");
+    if (!model->names) model->names = json_object();
+    return json_object_set_new(model->names, name, json_integer((intptr_t)layer)) ? json_failure() : WICK_OK;
+}
+
 static wick_status take_name(struct wick_layer *layer, const char *name) {
     if (!name) return WICK_OK;
     size_t length = strlen(name);
@@ -81,12 +104,7 @@ static wick_status take_name(struct wick_layer *layer, const char *name) {
     if (!printable)
         return fail(WICK_INVALID, "its name must be 1 to %d bytes of UTF-8, without '/' or control characters",
                     MAX_NAME_BYTES);
-    layer->name = host_format("%s", name);
-    if (!layer->name) return failure();
-    for (int i = 0; i < layer->model->layer_count; i++)
-        if (layer->model->layers[i]->name && strcmp(layer->model->layers[i]->name, name) == 0)
-            return fail(WICK_INVALID, "another layer has that name already; each needs its own");
-    return WICK_OK;
+    return name_layer(layer, name);
 }
 
 static wick_status check_node(const wick_model *model, wick_node node) {
@@ -108,15 +126,14 @@ static wick_status check_input(const struct wick_layer *layer, wick_node input) 
 
 static wick_status connect(struct wick_layer *layer) {
     const struct layer_type *type = layer->type;
-    int least = MIN(type->input_slots, 2);
     layer->inputs = opts_inputs(layer->opts);
     layer->input_count = type->input_slots;
     while (layer->input_count > 1 && !layer->inputs[layer->input_count - 1]) layer->input_count--;
     for (int i = 0; i < layer->input_count; i++) TRY(check_input(layer, layer->inputs[i]));
-    if (layer->input_count < least) return fail(WICK_INVALID, "it needs two or more inputs");
+    if (type->merges && layer->input_count < 2) return fail(WICK_INVALID, "it needs two or more inputs");
 
-    const struct option *dtype = find_option(type->options, "dtype");
-    if (dtype) layer->dtype = *(wick_dtype *)option_in(dtype, layer->opts);
+    const wick_dtype *dtype = layer_option(layer, "dtype");
+    if (dtype) layer->dtype = *dtype;
     if (type->takes == TAKES_EITHER) layer->dtype = layer->inputs[0]->dtype;
     return WICK_OK;
 }
@@ -134,6 +151,51 @@ static wick_status check_sizes(const struct wick_layer *layer) {
     return WICK_OK;
 }
 
+/* The caller's function need not outlast the call, and one that a file only names has no other home. */
+static wick_status keep_function(struct wick_layer *layer) {
+    const wick_function **given = layer_option(layer, "function");
+    if (!given) return WICK_OK;
+    size_t name_bytes = strlen((*given)->name) + 1;
+    layer->function = host_alloc(1, sizeof **given + name_bytes);
+    if (!layer->function) return failure();
+    *layer->function = **given;
+    layer->function->name = memcpy(layer->function + 1, (*given)->name, name_bytes);
+    *given = layer->function;
+    return WICK_OK;
+}
+
+static wick_status share_weights(struct wick_layer *layer, wick_node *named) {
+    TRY(check_node(layer->model, *named));
+    wick_node owner = (*named)->owner ? (*named)->owner : *named;
+    if (owner->type != layer->type)
+        return fail(WICK_INVALID, "`weights_of` is %s, and must be of its own type", layer_phrase(owner).text);
+    for (int i = 0; i < MAX_WEIGHTS; i++) {
+        const struct weight *own = &layer->weights[i], *theirs = &owner->weights[i];
+        if (!own->name != !theirs->name)
+            return fail(WICK_INVALID, "`weights_of` is %s, but only one of the two has a %s", layer_phrase(owner).text,
+                        own->name ? own->name : theirs->name);
+        if (!same_shape(own->shape, theirs->shape))
+            return fail(WICK_INVALID, "it needs a %s of %s, but that of %s is %s", own->name,
+                        shape_phrase(own->shape).text, layer_phrase(owner).text, shape_phrase(theirs->shape).text);
+        if (own->role > theirs->role)
+            return fail(WICK_INVALID, "its weights are those of %s, so only that can make them frozen or non-negative",
+                        layer_phrase(owner).text);
+    }
+    layer->weight_count = 0;
+    layer->owner = *named = owner;
+    return WICK_OK;
+}
+
+static wick_status give_weights(struct wick_layer *layer) {
+    if (!layer->type->declare_weights) return WICK_OK;
+    layer->type->declare_weights(layer);
+    const bool *frozen = layer_option(layer, "frozen"), *non_negative = layer_option(layer, "non_negative");
+    if (non_negative && *non_negative) layer->weights[0].role = WEIGHT_NON_NEGATIVE;
+    for (int i = 0; *frozen && i < layer->weight_count; i++) layer->weights[i].role = WEIGHT_FROZEN;
+    wick_node *weights_of = layer_option(layer, "weights_of");
+    return weights_of && *weights_of ? share_weights(layer, weights_of) : WICK_OK;
+}
+
 static wick_status make_layer(struct wick_layer *layer, const void *opts) {
     const struct layer_type *type = layer->type;
     wick_model *model = layer->model;
@@ -143,9 +205,10 @@ static wick_status make_layer(struct wick_layer *layer, const void *opts) {
     TRY(copy_sized_opts(layer->opts, type->opts_bytes, opts));
     TRY(take_name(layer, *opts_name(type, layer->opts)));
     TRY(settle_options(type->options, layer->opts));
+    TRY(keep_function(layer));
     TRY(connect(layer));
     TRY(infer_shape(layer, NULL, &layer->shape));
-    if (type->declare_weights) type->declare_weights(layer);
+    TRY(give_weights(layer));
     TRY(check_sizes(layer));
 
     wick_node *added = APPEND(model->layers, model->layer_count); // NOLINT(bugprone-sizeof-expression)
@@ -154,7 +217,7 @@ static wick_status make_layer(struct wick_layer *layer, const void *opts) {
     return WICK_OK;
 }
 
-wick_node add_layer(wick_model *model, const struct layer_type *type, const void *opts) {
+wick_node new_layer(wick_model *model, const struct layer_type *type, const void *opts) {
     if (!can_build(model)) return NULL;
     struct wick_layer *layer = NEW(struct wick_layer, 1);
     if (layer) {
@@ -168,7 +231,8 @@ wick_node add_layer(wick_model *model, const struct layer_type *type, const void
 }
 
 static const char *const loss_names[] = {
-    "none", "mse", "mae", "binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy", NULL};
+    "none", "mean", "mse", "mae", "binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy",
+    NULL};
 
 const struct option output_options[] = {
     OPTION(wick_output_opts, loss, OPTION_CHOICE, .choices = loss_names),

@@ -6,21 +6,26 @@
 
 enum { WEIGHT_ALIGNMENT = 16, UNSEEN = -1, SEEN = -2 }; /* the first in floats: a cache line */
 
+/* An input that has no number yet, or else the owner of its weights if that has none, or NULL. */
+static wick_node next_unseen(wick_node layer, bool with_owner) {
+    for (int i = 0; i < layer->input_count; i++)
+        if (layer->inputs[i]->index == UNSEEN) return layer->inputs[i];
+    return with_owner && layer->owner && layer->owner->index == UNSEEN ? layer->owner : NULL;
+}
+
 /* Numbers the layers that the outputs depend on, depth first, each after its inputs. That follows the graph alone. The
  * order of the calls would not do: compilers differ in the order in which they evaluate arguments. */
-static void number_from_outputs(wick_model *model, wick_node *stack) {
+static void number_from_outputs(wick_model *model, wick_node *stack, bool with_owners) {
     int next = 0;
     for (int i = 0; i < model->layer_count; i++) model->layers[i]->index = UNSEEN;
     for (int output = 0; output < model->output_count; output++) {
         int depth = 0;
         if (model->outputs[output].opts.node->index == UNSEEN) stack[depth++] = model->outputs[output].opts.node;
         while (depth) {
-            wick_node layer = stack[depth - 1];
-            int i = 0;
-            while (i < layer->input_count && layer->inputs[i]->index != UNSEEN) i++;
-            layer->index = i < layer->input_count ? SEEN : next++;
-            if (i < layer->input_count)
-                stack[depth++] = layer->inputs[i];
+            wick_node layer = stack[depth - 1], before = next_unseen(layer, with_owners);
+            layer->index = before ? SEEN : next++;
+            if (before)
+                stack[depth++] = before;
             else
                 depth--;
         }
@@ -29,13 +34,28 @@ static void number_from_outputs(wick_model *model, wick_node *stack) {
 
 static int inputs_first(const void *left, const void *right) {
     wick_node a = *(const wick_node *)left, b = *(const wick_node *)right;
-    return !a->input_count != !b->input_count ? !b->input_count - !a->input_count : a->index - b->index;
+    return is_input(a) != is_input(b) ? is_input(b) - is_input(a) : a->index - b->index;
+}
+
+/* The weights of a layer that leads to no output go to the first that uses them and does. */
+static void inherit_weights(struct wick_layer *layer) {
+    wick_node owner = layer->owner;
+    if (!owner || layer->index == UNSEEN || owner->index != UNSEEN) return;
+    layer->owner = *(wick_node *)layer_option(layer, "weights_of") = owner->owner;
+    if (layer->owner) return;
+    memcpy(layer->weights, owner->weights, sizeof layer->weights);
+    layer->weight_count = owner->weight_count;
+    for (const char *const *key = (const char *const[]){"frozen", "non_negative", NULL}; *key; key++)
+        if (layer_option(layer, *key)) *(bool *)layer_option(layer, *key) = *(bool *)layer_option(owner, *key);
+    owner->owner = layer;
 }
 
 static wick_status order_layers(wick_model *model) {
     wick_node *stack = NEW(wick_node, model->layer_count); // NOLINT(bugprone-sizeof-expression)
     if (!stack) return failure();
-    number_from_outputs(model, stack);
+    number_from_outputs(model, stack, false);
+    for (int i = 0; i < model->layer_count; i++) inherit_weights(model->layers[i]);
+    number_from_outputs(model, stack, true);
     free(stack);
 
     int kept = 0;
@@ -47,38 +67,32 @@ static wick_status order_layers(wick_model *model) {
             model->layers[kept++] = layer;
             continue;
         }
-        device_log(model->device, WICK_LOG_NOTE, "wick: %s leads to no output, and is left out",
-                   layer_phrase(layer).text);
+        if (layer->name) json_object_del(model->names, layer->name);
+        if (!model->is_part)
+            device_log(model->device, WICK_LOG_NOTE, "wick: %s leads to no output, and is left out",
+                       layer_phrase(layer).text);
         layer_free(layer);
     }
     model->layer_count = kept;
     qsort(model->layers, (size_t)kept, sizeof(wick_node), inputs_first);
     for (int i = 0; i < kept; i++) {
         model->layers[i]->index = i;
-        model->input_count += !model->layers[i]->input_count;
+        model->input_count += is_input(model->layers[i]);
     }
+    if (!model->input_count) return fail(WICK_INVALID, "no output of the model depends on an input");
     if (model->input_count <= WICK_MAX_PORTS) return WICK_OK;
     return fail(WICK_INVALID, "the model has %d inputs, and the limit is %d", model->input_count, WICK_MAX_PORTS);
 }
 
-static bool name_is_taken(const wick_model *model, const char *name) {
-    for (int i = 0; i < model->layer_count; i++)
-        if (model->layers[i]->name && strcmp(model->layers[i]->name, name) == 0) return true;
-    return false;
-}
-
-/* As in Keras: dense, dense_1, dense_2. */
-static wick_status name_layer(wick_model *model, struct wick_layer *layer) {
+/* As in Keras: dense, dense_1, dense_2. `next` has the next number for each type. */
+static wick_status name_after_type(struct wick_layer *layer, int next[LAYER_TYPES]) {
     char name[64];
-    int number = 0;
-    for (int i = 0; i < layer->index; i++)
-        number += model->layers[i]->type == layer->type && !*opts_name(layer->type, model->layers[i]->opts);
+    int *number = &next[layer_type_place(layer->type)];
     do {
-        snprintf(name, sizeof name, number ? "%s_%d" : "%s", layer->type->name, number);
-        number++;
-    } while (name_is_taken(model, name));
-    layer->name = host_format("%s", name);
-    return layer->name ? WICK_OK : failure();
+        snprintf(name, sizeof name, *number ? "%s_%d" : "%s", layer->type->name, *number);
+        ++*number;
+    } while (find_layer(layer->model, name));
+    return name_layer(layer, name);
 }
 
 int find_mask(const wick_model *model, mask_set mask) {
@@ -99,18 +113,20 @@ static wick_status use_mask(wick_model *model, mask_set mask) {
 static wick_status trace_ids(wick_model *model, struct wick_layer *layer) {
     const struct layer_type *type = layer->type;
     if (layer->dtype == WICK_I32) layer->ids = layer->input_count ? layer->inputs[0]->ids : (mask_set)1 << layer->index;
-    if (!layer->input_count)
-        model->input_ports[layer->index] = (wick_port){layer->name, layer->dtype, layer->shape, 0, WICK_NO_LOSS};
+    if (is_input(layer))
+        model->input_ports[layer->index] = (wick_port){layer->name, layer->dtype, .shape = layer->shape};
     if (type->id_limit) {
         int *limit = &model->input_ports[__builtin_ctzll(layer->inputs[0]->ids)].id_limit;
         *limit = *limit ? MIN(*limit, type->id_limit(layer)) : type->id_limit(layer);
     }
     if (type->mask) layer->mask = type->mask(layer);
-    return type->obeys_mask ? use_mask(model, layer->inputs[0]->mask) : WICK_OK;
+    for (int i = 0; type->obeys_mask && i < layer->input_count; i++) TRY(use_mask(model, layer->inputs[i]->mask));
+    return WICK_OK;
 }
 
 static wick_status list_weights(wick_model *model, struct wick_layer *layer) {
     for (struct weight *weight = layer->weights; weight < layer->weights + layer->weight_count; weight++) {
+        if (!weight->name) continue;
         weight->path = host_format("%s/%s", layer->name, weight->name);
         // NOLINTNEXTLINE(bugprone-sizeof-expression)
         struct weight **listed = weight->path ? APPEND(model->weight_list, model->weight_count) : NULL;
@@ -120,42 +136,46 @@ static wick_status list_weights(wick_model *model, struct wick_layer *layer) {
     return WICK_OK;
 }
 
-/* Gives the frozen weights, or the others, their places. Returns how many elements they have. */
-static size_t place_weights(wick_model *model, bool frozen) {
-    size_t elements = 0;
+/* Gives the weights of one role their places. */
+static void place_weights(wick_model *model, enum weight_role role) {
+    model->role_starts[role] = model->weights->count;
     for (int i = 0; i < model->weight_count; i++) {
         struct weight *weight = model->weight_list[i];
-        if (weight->frozen != frozen) continue;
-        weight->offset = model->weights.count;
-        elements += wick_elements(weight->shape);
-        model->weights.count += round_up(wick_elements(weight->shape), WEIGHT_ALIGNMENT);
+        if (weight->role != role) continue;
+        weight->offset = model->weights->count;
+        model->info.parameters += wick_elements(weight->shape);
+        if (has_gradient(weight)) model->info.trainable_parameters += wick_elements(weight->shape);
+        model->weights->count += round_up(wick_elements(weight->shape), WEIGHT_ALIGNMENT);
     }
-    return elements;
 }
 
 static wick_status lay_out_weights(wick_model *model) {
-    model->info.trainable_parameters = place_weights(model, false);
-    model->trainable = model->weights.count;
-    model->info.parameters = model->info.trainable_parameters + place_weights(model, true);
-    model->moments.count = (size_t)moment_count(device_optimizer(&model->optimizer)) * model->trainable;
-    if (model->weights.count <= INT_MAX - TALLY_COUNT) return WICK_OK;
+    for (enum weight_role role = WEIGHT_TRAINED; role <= WEIGHT_FROZEN; role++) place_weights(model, role);
+    model->trainable = model->role_starts[WEIGHT_FROZEN];
+    model->moments.count = (size_t)moment_count(device_optimizer(model)) * model->trainable;
+    if (model->weights->count <= INT_MAX - TALLY_COUNT) return WICK_OK;
     return fail(WICK_INVALID, "the model has %s parameters, and the limit is just under 2^31",
                 count_phrase(model->info.parameters).text);
 }
 
 static wick_status settle_graph(wick_model *model) {
+    int next_numbers[LAYER_TYPES] = {0};
     TRY(order_layers(model));
     for (int i = 0; i < model->layer_count; i++) {
-        if (!model->layers[i]->name) TRY(name_layer(model, model->layers[i]));
-        TRY(trace_ids(model, model->layers[i]));
-        TRY(list_weights(model, model->layers[i]));
+        wick_node layer = model->layers[i];
+        if (!layer->name) TRY(name_after_type(layer, next_numbers));
+        TRY(trace_ids(model, layer));
+        TRY(list_weights(model, layer));
+        if (layer->owner) layer->owner->sharers++;
+        if (layer->type->state_size) model->state_size += layer->type->state_size(layer);
     }
     for (int i = 0; i < model->output_count; i++) {
         const wick_output_opts *opts = &model->outputs[i].opts;
         mask_set mask = opts->loss ? opts->node->mask : 0;
         TRY(use_mask(model, mask));
         model->outputs[i].mask = find_mask(model, mask);
-        model->output_ports[i] = (wick_port){opts->node->name, WICK_F32, opts->node->shape, 0, opts->loss};
+        model->output_ports[i] =
+            (wick_port){opts->node->name, WICK_F32, opts->node->shape, 0, opts->loss, opts->loss > WICK_MEAN};
     }
     model->info = (wick_model_info){.input_count = model->input_count,
                                     .output_count = model->output_count,

@@ -14,7 +14,7 @@ struct side {
 };
 
 static bool takes_array(const struct side *side, int port) {
-    return !side->is_targets || side->ports[port].loss;
+    return !side->is_targets || side->ports[port].takes_target;
 }
 
 static wick_status find_port(const struct side *side, const char *name, int *found) {
@@ -153,7 +153,7 @@ static wick_status bind_targets(struct dataset *set, const wick_model *model, co
     for (int i = 0; i < model->output_count; i++) has_loss |= model->output_ports[i].loss != WICK_NO_LOSS;
     if (!has_loss) return fail(WICK_INVALID, "no output of the model has a loss, so it can only predict");
 
-    struct side side = {"y", "output with a loss", data->y, model->output_ports, model->output_count, true};
+    struct side side = {"y", "output with a target", data->y, model->output_ports, model->output_count, true};
     TRY(match_arrays(&side, arrays));
     for (int i = 0; i < model->output_count; i++)
         if (arrays[i] && bind_target(set, model, i, arrays[i]))

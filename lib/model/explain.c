@@ -27,7 +27,7 @@ static wick_status describe_data(const wick_model *model, int length, struct dat
         const wick_output_opts *opts = &model->outputs[i].opts;
         bool sparse = opts->loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
         wick_shape y = shapes[opts->node->index];
-        if (opts->loss)
+        if (model->output_ports[i].takes_target)
             describe_feed(set, output_feed(model, i), sparse ? WICK_I32 : WICK_F32, sparse ? without_last(y) : y);
     }
     for (int i = 0; i < model->mask_count; i++)

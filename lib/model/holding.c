@@ -67,9 +67,12 @@ wick_status store_read(wick_model *model, const struct store *store, size_t offs
 }
 
 wick_status store_write(wick_model *model, struct store *store, size_t offset, size_t count, const float *from) {
-    if (store->device.at)
-        return model->device->backend->write(model->queue, (float *)store->device.at + offset, from,
-                                             count * sizeof *from);
+    store->version++;
+    if (store->device.at) {
+        TRY(model->device->backend->write(model->queue, (float *)store->device.at + offset, from,
+                                          count * sizeof *from));
+        return store->users > 1 ? model->device->backend->wait(model->queue) : WICK_OK; /* others have other queues */
+    }
     if (!store->host) store->host = NEW(float, store->count);
     if (!store->host) return failure();
     memcpy(store->host + offset, from, count * sizeof *from);

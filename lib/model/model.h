@@ -25,6 +25,8 @@ struct store {
     size_t count;
     float *host;
     struct holding device;
+    int users;        /* of the weights: a model, and the parts that were made of it */
+    unsigned version; /* changes whenever the values may have */
 };
 
 struct wick_model {
@@ -36,6 +38,9 @@ struct wick_model {
     struct kept_error error; /* the first, which every later call reports */
     wick_node *layers;       /* each after its inputs */
     int layer_count;
+    json_t *names;                         /* the layers that have names, by name */
+    const wick_function *const *functions; /* the caller's, while a file is being loaded */
+    bool is_part;
     bool keeps_order; /* the layers come from a file, whose order does not depend on a compiler */
     struct output outputs[WICK_MAX_PORTS];
     int output_count;
@@ -47,14 +52,16 @@ struct wick_model {
     int mask_count;
     struct weight **weight_list;
     int weight_count;
-    size_t trainable; /* elements at the start of the weights; the frozen ones follow */
+    size_t role_starts[WEIGHT_FROZEN + 1]; /* the weights are laid out by role */
+    size_t trainable;                      /* elements before the frozen ones */
+    int state_size;                        /* the floats that the LSTMs can keep for one row between predictions */
     wick_compile_opts optimizer;
     wick_port input_ports[WICK_MAX_PORTS], output_ports[WICK_MAX_PORTS];
     wick_model_info info;
 
     /* Running. */
     struct queue *queue;
-    struct store weights, moments;
+    struct store *weights, moments;
     struct holding sums, progress, arena; /* held only during a call */
     struct cached_program *programs;      /* the most recently used first */
     struct pass *passes;                  /* those that are open: training, validation, and a call from a callback */
@@ -62,7 +69,8 @@ struct wick_model {
     bool fitting;
 };
 
-/* A job's feeds are the inputs, then each output's target or prediction, then the masks. */
+/* A job's feeds are the inputs, each output's target or prediction, the masks, each output's sample weights, and the
+ * LSTMs' state before and after a prediction. */
 static inline int output_feed(const wick_model *model, int output) {
     return model->input_count + output;
 }
@@ -71,8 +79,16 @@ static inline int mask_feed(const wick_model *model, int mask) {
     return model->input_count + model->output_count + mask;
 }
 
+static inline int weight_feed(const wick_model *model, int output) {
+    return mask_feed(model, model->mask_count) + output;
+}
+
+static inline int state_feed(const wick_model *model, bool after) {
+    return weight_feed(model, model->output_count) + after;
+}
+
 static inline int feed_count(const wick_model *model) {
-    return mask_feed(model, model->mask_count);
+    return state_feed(model, true) + 1;
 }
 
 /* ---- build.c ---- */
@@ -84,6 +100,10 @@ struct layer_phrase {
 
 struct layer_phrase layer_phrase(const struct wick_layer *layer);
 void layer_free(struct wick_layer *layer);
+
+/* The layer of that name, or NULL; and giving a layer a copy of a name that no other has. */
+wick_node find_layer(const wick_model *model, const char *name);
+wick_status name_layer(struct wick_layer *layer, const char *name);
 
 /* Works out the layer's shape from those of its inputs, which `shapes` has by index; with NULL, their declared ones. */
 wick_status infer_shape(const struct wick_layer *layer, const wick_shape *shapes, wick_shape *shape);
@@ -104,9 +124,12 @@ int find_mask(const wick_model *model, mask_set mask);
 extern const char *const optimizer_names[];
 const struct option *optimizer_options(wick_optimizer optimizer);
 wick_status settle_optimizer(wick_compile_opts *opts);
-struct optimizer device_optimizer(const wick_compile_opts *opts);
+struct optimizer device_optimizer(const wick_model *model);
 
 /* ---- weights.c ---- */
+
+/* Frees the weights, unless another model uses them. */
+void release_weights(wick_model *model);
 
 /* Gives the weights their first values, unless they have values. */
 wick_status initialize_weights(wick_model *model);
@@ -143,6 +166,8 @@ void store_free(wick_model *model, struct store *store);
 struct layout {
     wick_shape *shapes; /* of each layer's output, with real sizes */
     unsigned char types[MAX_FEEDS];
+    uint64_t weighted; /* a bit for each output that has sample weights: one float for each row */
+    bool keeps_state;  /* the LSTMs start from one state feed, and end in the other */
 };
 
 /* Fills in the shapes of the layers that follow the inputs. */

@@ -33,7 +33,8 @@ wick_status settle_optimizer(wick_compile_opts *opts) {
     return settle_options(tables[opts->optimizer], opts) ? fail_in("the optimizer %s", name) : WICK_OK;
 }
 
-struct optimizer device_optimizer(const wick_compile_opts *opts) {
+struct optimizer device_optimizer(const wick_model *model) {
+    const wick_compile_opts *opts = &model->optimizer;
     bool is_adam = opts->optimizer == WICK_ADAM;
     return (struct optimizer){.kind = (int)opts->optimizer,
                               .learning_rate = opts->learning_rate,
@@ -41,5 +42,7 @@ struct optimizer device_optimizer(const wick_compile_opts *opts) {
                               .square_decay = is_adam ? opts->beta2 : opts->rho,
                               .epsilon = opts->epsilon,
                               .weight_decay = opts->weight_decay,
-                              .clip_norm = opts->clip_norm};
+                              .clip_norm = opts->clip_norm,
+                              .first_non_negative = (long long)model->role_starts[WEIGHT_NON_NEGATIVE],
+                              .first_average = (long long)model->role_starts[WEIGHT_AVERAGE]};
 }

@@ -1,6 +1,7 @@
 /* The loop over jobs. Each asks for its memory anew, because another process may have taken some since the last. */
 #include "model/pass.h"
 #include "base/os.h"
+#include "base/random.h"
 #include "program/print.h"
 
 static const double quick_job_seconds = 0.02;
@@ -43,14 +44,17 @@ static wick_status run_slice(struct pass *pass, struct program *program, struct 
     wick_model *model = pass->model;
     int end = slice.first + slice.steps * slice.rows;
     struct feed feeds[MAX_FEEDS];
-    struct job job = {.steps = slice.steps, .weights = model->weights.device.at, .arena = model->arena.at};
+    struct job job = {.steps = slice.steps, .weights = model->weights->device.at, .arena = model->arena.at};
     if (pass->mode != MODE_PREDICT) {
         job.partial = pass->gradients_only || (end % pass->batch && end < pass->set.rows);
         job.sums = model->sums.at;
         job.progress = model->progress.at;
         job.moments = model->moments.device.at;
-        job.optimizer = device_optimizer(&model->optimizer);
+        job.optimizer = device_optimizer(model);
     }
+    job.draws = (struct draws){random_key(model->seed, "draws"), model->info.steps + slice.first / pass->batch,
+                               slice.first % pass->batch};
+    model->weights->version += pass->mode == MODE_TRAIN;
     job.timed = pass->profile && !slice.first;
     double began = pass->watch ? os_seconds() : 0;
     TRY(supply_send(pass, slice, &job, feeds));

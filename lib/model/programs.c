@@ -8,8 +8,8 @@ enum { MOST_PROGRAMS = 16 };
 struct cached_program {
     struct cached_program *next;
     struct program *program;
-    int rows; /* as asked for; at a limit on sizes, the program has fewer */
-    unsigned char types[MAX_FEEDS];
+    int rows;             /* as asked for; at a limit on sizes, the program has fewer */
+    struct layout layout; /* without its shapes */
     wick_shape inputs[];
 };
 
@@ -17,7 +17,9 @@ static bool matches(const wick_model *model, const struct cached_program *cached
                     const struct program *head) {
     bool same = cached->program->mode == head->mode &&
                 (cached->rows == head->rows || cached->program->rows == head->rows) &&
-                cached->program->frugal == head->frugal && memcmp(cached->types, layout->types, MAX_FEEDS) == 0;
+                cached->program->frugal == head->frugal && cached->layout.weighted == layout->weighted &&
+                cached->layout.keeps_state == layout->keeps_state &&
+                memcmp(cached->layout.types, layout->types, MAX_FEEDS) == 0;
     for (int i = 0; same && i < model->input_count; i++) same = same_shape(cached->inputs[i], layout->shapes[i]);
     return same;
 }
@@ -35,7 +37,8 @@ static struct cached_program *prepare(wick_model *model, const struct layout *la
     struct cached_program *cached = host_alloc(1, sizeof *cached + (size_t)model->input_count * sizeof(wick_shape));
     if (!cached) return NULL;
     cached->rows = head.rows;
-    memcpy(cached->types, layout->types, MAX_FEEDS);
+    cached->layout = *layout;
+    cached->layout.shapes = NULL;
     memcpy(cached->inputs, layout->shapes, (size_t)model->input_count * sizeof(wick_shape));
     if (lower_model(model, layout, head, &cached->program) ||
         model->device->backend->prepare(model->queue, cached->program)) {

@@ -54,7 +54,7 @@ static wick_status book(struct pass *pass, const int *order, int first, struct b
         booking->slice = next_slice(pass, order, first);
         booking->data = supply_bytes(pass, booking->slice);
     }
-    booking->weights = pool_block_bytes(pass->model->weights.count * sizeof(float));
+    booking->weights = pool_block_bytes(pass->model->weights->count * sizeof(float));
     booking->optimizer = optimizer_bytes(pass, booking->program);
     booking->arena = pool_block_bytes(booking->program->arena_bytes);
     return WICK_OK;
@@ -65,7 +65,7 @@ static size_t total_bytes(const struct booking *booking) {
 }
 
 size_t model_room(const wick_model *model) {
-    const struct holding holdings[] = {model->weights.device, model->moments.device, model->sums, model->progress,
+    const struct holding holdings[] = {model->weights->device, model->moments.device, model->sums, model->progress,
                                        model->arena};
     size_t room = pool_room(model->device->pool);
     for (int i = 0; i < COUNT_OF(holdings); i++) room += pool_block_bytes(holdings[i].bytes);
@@ -104,7 +104,7 @@ static const char *largest_layer(const struct program *program) {
 static wick_status hold_state(const struct pass *pass, const struct program *program) {
     wick_model *model = pass->model;
     TRY(initialize_weights(model));
-    TRY(store_to_device(model, &model->weights));
+    TRY(store_to_device(model, model->weights));
     if (pass->mode == MODE_PREDICT) return WICK_OK;
     if (updates(pass)) TRY(store_to_device(model, &model->moments));
     TRY(hold(model, &model->sums, sums_bytes(program), BLOCK_MODEL));
@@ -148,7 +148,7 @@ static bool shrink(struct pass *pass, const struct booking *booking) {
     } else if (pass->supply == SUPPLY_STREAMED && pass->job_steps > 1) {
         do pass->job_steps /= 2;
         while (pass->job_steps > 1 && booking->arena + supply_bytes(pass, booking->slice) > room);
-    } else if (rows > 1) {
+    } else if (rows > 1 && !(booking->program && booking->program->couples_rows)) {
         size_t row_bytes = (booking->arena + supply_bytes(pass, booking->slice)) / rows, part = rows;
         do part = divide_up(part, 2);
         while (part > 1 && part * row_bytes > room);
@@ -181,6 +181,14 @@ static void log_plan(const struct pass *pass, const char *cause) {
 static wick_status refuse(const struct pass *pass, const struct booking *booking) {
     const wick_device *device = pass->model->device;
     char least[MESSAGE_BYTES / 4] = "";
+    size_t all = model_room(pass->model), room = all - MIN(booking->weights + booking->optimizer, all);
+    size_t fitting =
+        booking->program ? room / divide_up(booking->arena + booking->data + 1, (size_t)booking->slice.rows) : 0;
+    if (fitting && booking->program->couples_rows && booking->slice.rows > 1)
+        return fail(WICK_NO_MEMORY,
+                    "out of memory on %s, %s. Batch norm needs a whole batch at once, so it cannot go in parts; a "
+                    "batch of about %zu fits",
+                    device->name, wick_error(), MAX(MIN(fitting, (size_t)booking->slice.rows) * 9 / 10, 1));
     if (booking->program)
         snprintf(least, sizeof least, ", as even one row at a time needs at least %s in all",
                  bytes_phrase(pool_footprint(device->pool, total_bytes(booking))).text);
@@ -193,7 +201,7 @@ static wick_status refuse(const struct pass *pass, const struct booking *booking
 /* A model that cannot run stands in no other's way, and its next try is not split by the gaps of this one. */
 static wick_status withdraw(wick_model *model) {
     struct kept_error error = keep_latest_error();
-    store_to_host(model, &model->weights);
+    store_to_host(model, model->weights);
     store_to_host(model, &model->moments);
     pool_trim(model->device->pool);
     restore_error(&error);

@@ -42,7 +42,7 @@ static wick_status read_sums(const struct pass *pass, wick_metrics *metrics, wic
 
     for (int i = 0; i < model->weight_count; i++) {
         const struct weight *weight = model->weight_list[i];
-        if (!weight->frozen)
+        if (has_gradient(weight))
             TRY(add_weight_array(model, &sums, TALLY_COUNT + weight->offset, weight->path, weight->shape, gradients));
     }
     return WICK_OK;

@@ -3,8 +3,14 @@
 
 #include <string.h>
 
+void release_weights(wick_model *model) {
+    if (--model->weights->users) return;
+    store_free(model, model->weights);
+    free(model->weights);
+}
+
 wick_status initialize_weights(wick_model *model) {
-    struct store *store = &model->weights;
+    struct store *store = model->weights;
     if (store->host || store->device.at) return WICK_OK;
     store->host = NEW(float, store->count);
     if (!store->host) return failure();
@@ -24,7 +30,7 @@ wick_arrays *wick_get_weights(wick_model *model) {
     wick_status status = WICK_OK;
     for (int i = 0; arrays && !status && i < model->weight_count; i++) {
         const struct weight *weight = model->weight_list[i];
-        status = add_weight_array(model, &model->weights, weight->offset, weight->path, weight->shape, arrays);
+        status = add_weight_array(model, model->weights, weight->offset, weight->path, weight->shape, arrays);
     }
     return arrays_unless(status, arrays);
 }
@@ -59,7 +65,7 @@ wick_status wick_set_weights(wick_model *model, const wick_array *weights, int c
     }
     TRY(initialize_weights(model));
     for (int i = 0; i < count; i++)
-        TRY(store_write(model, &model->weights, find_weight(model, weights[i].name)->offset,
+        TRY(store_write(model, model->weights, find_weight(model, weights[i].name)->offset,
                         wick_elements(weights[i].shape), weights[i].values));
     return WICK_OK;
 }

@@ -11,7 +11,7 @@ struct backward {
 /* A tensor that several ops read gets a gradient from each. */
 static void reach(struct backward *b, tensor_id tensor, tensor_id gradient) {
     tensor_id before = b->gradient[tensor];
-    struct op add = {OP_ADD, .in = {before, gradient}};
+    struct op add = {OP_FUNCTION, .in = {before, gradient}, .width = 1, .function = add_function};
     b->gradient[tensor] = before ? program_result(b->program, size_of(b->program, tensor), add) : gradient;
 }
 
@@ -19,10 +19,7 @@ static void reach(struct backward *b, tensor_id tensor, tensor_id gradient) {
 static tensor_id gradient_place(struct backward *b, tensor_id id) {
     struct tensor tensor = b->program->tensors[id];
     if (!b->wanted[id]) return 0;
-    if (tensor.kind != TENSOR_WEIGHT) return program_rows(b->program, tensor.size, id);
-    tensor.kind = TENSOR_SUM;
-    tensor.offset += TALLY_COUNT;
-    return program_tensor(b->program, tensor);
+    return tensor.kind == TENSOR_WEIGHT ? program_sum_of(b->program, id) : program_rows(b->program, tensor.size, id);
 }
 
 /* Adds the op that gives the gradient of `tensor`, if that is wanted. */
@@ -68,6 +65,61 @@ static void derive_max_pool(struct backward *b, int place, tensor_id d) {
     derive(b, op->in[0], (struct op){OP_MAX_POOL_BACKWARD, .in = {d, chosen}, .conv = op->conv});
 }
 
+static void derive_normalize(struct backward *b, int place, tensor_id d) {
+    tensor_id scales = program_rows(b->program, size_of(b->program, d) / (size_t)b->program->ops[place].width, d);
+    struct op *op = &b->program->ops[place];
+    op->out[1] = scales;
+    derive(b, op->in[0], (struct op){OP_NORMALIZE_BACKWARD, .in = {d, op->out[0], scales}, .width = op->width});
+}
+
+static void derive_operand(struct backward *b, const struct op *op, int operand, tensor_id d) {
+    tensor_id x = op->in[operand];
+    if (!b->wanted[x]) return;
+    if (!(op->function.added >> operand & 1)) {
+        struct op slope = *op;
+        slope.function.slope_of = operand;
+        slope.in[IN_GRADIENT] = d;
+        if (op->function.linear >> operand & 1) slope.in[operand] = d; /* so that x need not be kept */
+        d = slope.out[0] = program_rows(b->program, size_of(b->program, d), d);
+        program_add(b->program, slope);
+    }
+    if (b->program->tensors[x].kind == TENSOR_WEIGHT)
+        derive(b, x, (struct op){OP_SUM, .in = {d}, .width = op->width});
+    else
+        reach(b, x, d);
+}
+
+/* The operands are dy, the forward scale, x, the statistics' scale and shift, and the mask. */
+WICK_FUNCTION(batch_norm_backward, 6, { return x[0] * x[1] + (x[2] * x[3] + x[4]) * x[5]; });
+
+/* Batch norm's three ops are derived as one, so that x's gradient takes a single pass. */
+static void derive_batch_norm(struct backward *b, int place, tensor_id d) {
+    struct program *program = b->program;
+    struct op moments = program->ops[place - 2], forward = program->ops[place - 1], back = forward;
+    tensor_id x = moments.in[0], mask = moments.in[2];
+    back.kind = OP_STATISTICS_BACKWARD;
+    back.in[2] = program_moments(program, d, x, 0, forward.width);
+    back.in[3] = back.in[4] = 0;
+    for (int i = 0; i < 2; i++) {
+        back.out[i] = program_tensor(program, program->tensors[forward.out[i]]);
+        back.out[2 + i] = gradient_place(b, forward.in[1 + i]);
+    }
+    program_add(program, back);
+    if (mask) mask = program_repeat(program, mask, 1, (size_t)forward.width, x);
+    derive(b, x,
+           (struct op){OP_FUNCTION, .in = {d, forward.out[0], x, back.out[0], back.out[1], mask},
+                       .width = forward.width, .function = {&batch_norm_backward}});
+}
+
+static void derive_function(struct backward *b, const struct op *op, int place, tensor_id d) {
+    const struct op *before = &b->program->ops[MAX(place - 1, 0)];
+    if (before->kind == OP_STATISTICS && before->in[0])
+        derive_batch_norm(b, place, d);
+    else
+        for (int operand = op->function.code->input_count - 1; operand >= 0; operand--)
+            derive_operand(b, op, operand, d);
+}
+
 static void derive_lstm(struct backward *b, int place, tensor_id d) {
     struct program *program = b->program;
     struct op op = program->ops[place];
@@ -97,6 +149,14 @@ static void derive_op(struct backward *b, int place) {
     case OP_ACTIVATE: derive_activate(b, &op, d); break;
     case OP_CONCAT: derive_concat(b, &op, d); break;
     case OP_MAX_POOL: derive_max_pool(b, place, d); break;
+    case OP_NORMALIZE: derive_normalize(b, place, d); break;
+    case OP_FUNCTION: derive_function(b, &op, place, d); break;
+    case OP_SUM_POOL:
+    case OP_SPREAD:
+        derive(b, op.in[0],
+               (struct op){op.kind == OP_SPREAD ? OP_SUM_POOL : OP_SPREAD, .in = {d}, .averages = op.averages,
+                           .conv = op.conv});
+        break;
     case OP_LSTM: derive_lstm(b, place, d); break;
     case OP_GATHER: derive(b, op.in[0], (struct op){OP_SCATTER, .in = {d, op.in[1]}, .width = op.width}); break;
     case OP_SOFTMAX:
@@ -118,7 +178,7 @@ wick_status program_add_backward(struct program *program) {
     struct backward b = {program, NEW(bool, program->tensor_count), NEW(tensor_id, program->tensor_count)};
     if (b.wanted && b.gradient) {
         mark_wanted(program, b.wanted);
-        for (int place = program->op_count - 1; place >= 0; place--) derive_op(&b, place);
+        for (int place = program->op_count - 1; place >= 0 && !program->status; place--) derive_op(&b, place);
     } else {
         program->status = failure();
     }

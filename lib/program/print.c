@@ -22,14 +22,14 @@ static int widest_layer(const struct program *program) {
 
 void program_print(const struct program *program, FILE *to) {
     int layer_width = widest_layer(program), stage = 0;
-    fprintf(to, "  stage  %-*s  %-17s  %-36s  kernel\n", layer_width, "layer", "op", "tensors");
+    fprintf(to, "  stage  %-*s  %-19s  %-36s  kernel\n", layer_width, "layer", "op", "tensors");
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         char in[96] = "", out[64] = "", both[168], number[16] = "";
         list_tensors(program, op->in, OP_INPUTS, in, sizeof in);
         list_tensors(program, op->out, OP_OUTPUTS, out, sizeof out);
         snprintf(both, sizeof both, "%s%s-> %s", in, *in ? " " : "", out);
         if (!op->joined) snprintf(number, sizeof number, "%d", ++stage);
-        fprintf(to, "  %5s  %-*s  %-17s  %-36s  %s\n", number, layer_width, op->layer, op_name(op), both,
+        fprintf(to, "  %5s  %-*s  %-19s  %-36s  %s\n", number, layer_width, op->layer, op_name(op), both,
                 op->kernel ? op->kernel : "");
     }
     fprintf(to, "  t: in the arena, c: on the chip, s: a kernel's workspace, w: a weight, g: a gradient or a tally\n");
@@ -39,13 +39,13 @@ void program_print_times(struct program *program, int steps, FILE *to) {
     int layer_width = widest_layer(program), stage = 0;
     double total = program->update_seconds;
     for (int i = 0; i < program->op_count; i++) total += program->ops[i].seconds;
-    fprintf(to, "  stage  %10s  share  %-*s  %-17s  kernel\n", "us a step", layer_width, "layer", "op");
+    fprintf(to, "  stage  %10s  share  %-*s  %-19s  kernel\n", "us a step", layer_width, "layer", "op");
     for (struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         if (op->joined)
             fprintf(to, "%26s", "");
         else
             fprintf(to, "  %5d  %10.1f  %4.0f%%", ++stage, op->seconds / steps * 1e6, op->seconds / total * 100);
-        fprintf(to, "  %-*s  %-17s  %s\n", layer_width, op->layer, op_name(op), op->kernel ? op->kernel : "");
+        fprintf(to, "  %-*s  %-19s  %s\n", layer_width, op->layer, op_name(op), op->kernel ? op->kernel : "");
         op->seconds = 0;
     }
     fprintf(to, "%9s%10.1f  %4.0f%%  the update\n%9s%10.1f  in all\n", "", program->update_seconds / steps * 1e6,

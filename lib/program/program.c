@@ -61,6 +61,14 @@ tensor_id program_result(struct program *program, size_t size, struct op op) {
     return op.out[0];
 }
 
+tensor_id program_sum_of(struct program *program, tensor_id weight) {
+    struct tensor tensor = program->tensors[weight];
+    if (tensor.sum || tensor.kind != TENSOR_WEIGHT || tensor.offset >= program->trainable) return tensor.sum;
+    tensor_id sum =
+        program_tensor(program, (struct tensor){TENSOR_SUM, tensor.size, .offset = TALLY_COUNT + tensor.offset});
+    return program->tensors[weight].sum = sum;
+}
+
 wick_status program_most_rows(const struct program *program, int *rows) {
     size_t largest = 1;
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
@@ -77,7 +85,29 @@ wick_status program_most_rows(const struct program *program, int *rows) {
 struct conv product_conv(int positions, int channels, int filters) {
     struct conv_axis one = {.in = 1, .out = 1, .taps = 1, .stride = 1, .dilation = 1}, all = one;
     all.in = all.out = positions;
-    return (struct conv){one, all, channels, filters};
+    return (struct conv){one, all, channels, filters, 1};
+}
+
+/* Parts of at least 64 positions take a sixteenth of the memory of what they sum, and 256 of them fill a card. */
+tensor_id program_moments(struct program *program, tensor_id a, tensor_id b, tensor_id mask, int width) {
+    enum { LEAST_POSITIONS = 64, MOST_PARTS = 256 };
+    size_t positions = (size_t)program->rows * size_of(program, a) / (size_t)width;
+    size_t parts = MAX(MIN(positions / LEAST_POSITIONS, MOST_PARTS), 1);
+    tensor_id moments =
+        program_tensor(program, (struct tensor){TENSOR_SCRATCH, .size = 2 * (2 * (size_t)width + 1) * parts});
+    program_add(program, (struct op){OP_MOMENTS, .in = {a, b, mask}, .out = {moments}, .width = width});
+    program->couples_rows = true;
+    return moments;
+}
+
+tensor_id program_repeat(struct program *program, tensor_id x, size_t width, size_t times, tensor_id like) {
+    if (program->status || times == 1) return x;
+    struct op op = {OP_SPREAD, .in = {x},
+                    .conv = product_conv((int)(size_of(program, x) / width), (int)width, (int)width)};
+    op.conv.across.in *= op.conv.across.taps = op.conv.across.stride = (int)times;
+    op.out[0] = program_rows(program, size_of(program, x) * times, like);
+    program_add(program, op);
+    return op.out[0];
 }
 
 bool op_varies(const struct program *program, const struct op *op) {
@@ -103,13 +133,19 @@ const char *op_name(const struct op *op) {
         [OP_CONV_DATA] = "conv_data",
         [OP_CONV_FILTER] = "conv_filter",
         [OP_SUM] = "sum",
-        [OP_ADD] = "add",
         [OP_SOFTMAX] = "softmax",
         [OP_SOFTMAX_BACKWARD] = "softmax_backward",
         [OP_CONCAT] = "concat",
         [OP_SLICE] = "slice",
         [OP_MAX_POOL] = "max_pool",
         [OP_MAX_POOL_BACKWARD] = "max_pool_backward",
+        [OP_SUM_POOL] = "sum_pool",
+        [OP_SPREAD] = "spread",
+        [OP_NORMALIZE] = "normalize",
+        [OP_NORMALIZE_BACKWARD] = "normalize_backward",
+        [OP_MOMENTS] = "moments",
+        [OP_STATISTICS] = "statistics",
+        [OP_STATISTICS_BACKWARD] = "statistics_backward",
         [OP_GATHER] = "gather",
         [OP_SCATTER] = "scatter",
         [OP_MAP_STEPS] = "map_steps",
@@ -119,14 +155,15 @@ const char *op_name(const struct op *op) {
         [OP_RECUR_BACKWARD] = "recur_backward",
         [OP_LOSS] = "loss",
     };
-    return names[op->kind];
+    return op->kind == OP_FUNCTION ? op->function.code->name : names[op->kind];
 }
 
 tensor_id op_overwritable(const struct program *program, const struct op *op) {
     tensor_id input = 0;
-    if (op->kind == OP_ACTIVATE || op->kind == OP_ADD || op->kind == OP_RECUR || op->kind == OP_RECUR_BACKWARD)
-        input = op->in[0];
+    if (op->kind == OP_ACTIVATE || op->kind == OP_RECUR || op->kind == OP_RECUR_BACKWARD) input = op->in[0];
+    if (op->kind == OP_FUNCTION) input = op->in[op->in[IN_GRADIENT] ? IN_GRADIENT : 0];
     if ((op->kind == OP_CONV_FORWARD || op->kind == OP_CONV_DATA) && op->in[IN_SAVED] != op->in[0])
         input = op->in[IN_SAVED];
-    return op->out[0] && size_of(program, input) == size_of(program, op->out[0]) ? input : 0;
+    bool is_rows = program->tensors[input].kind == TENSOR_ROWS || program->tensors[input].kind == TENSOR_ON_CHIP;
+    return op->out[0] && is_rows && size_of(program, input) == size_of(program, op->out[0]) ? input : 0;
 }

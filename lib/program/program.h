@@ -3,7 +3,8 @@
  * placed in one arena, and runs it.
  *
  * Every op treats each row of the batch on its own, or adds the rows up into `sums`. So any share of the rows can go
- * through the whole list apart from the others: on a CPU thread, in a thread block, or as one part of a split batch. */
+ * through the whole list apart from the others: on a CPU thread, in a thread block, or as one part of a split batch.
+ * The one exception is OP_MOMENTS, for batch norm. */
 #pragma once
 
 #include "base/host.h"
@@ -17,7 +18,7 @@ typedef int tensor_id;
 
 enum tensor_kind {
     TENSOR_ROWS,    /* `size` elements for each row, in the arena; written by exactly one op */
-    TENSOR_SCRATCH, /* `size` elements whatever the rows, in the arena; a back end's own */
+    TENSOR_SCRATCH, /* `size` elements whatever the rows, in the arena: the whole batch's, or a back end's own */
     TENSOR_WEIGHT,  /* in the model's weights */
     TENSOR_SUM,     /* in the step's sums: a gradient or a tally. Ops add to it, never overwrite it */
     TENSOR_ON_CHIP, /* a TENSOR_ROWS that a back end keeps elsewhere, and the planner leaves alone */
@@ -30,6 +31,7 @@ struct tensor {
     size_t offset; /* in elements; the planner sets those in the arena. All but tallies are 16-byte aligned */
     int first_stage, last_stage; /* the planner's: when it is alive */
     bool is_workspace;           /* the planner's: a kernel's own, and no result of the model */
+    tensor_id sum;               /* a weight's, once it has one */
     bool varies;                 /* the size follows a WICK_ANY axis, so it must not be compiled into a kernel */
 };
 
@@ -45,8 +47,11 @@ enum op_kind {
     OP_CONV_DATA,    /* y, w, [bias], [saved] -> x */
     OP_CONV_FILTER,  /* x, y -> w's gradient */
 
+    /* An element-wise function, and then the `activation`. An operand that is not a TENSOR_ROWS is `width` wide and
+     * repeats, and one that is none reads as 1. With a gradient, the result is that times the slope by one operand. */
+    OP_FUNCTION, /* operands..., [gradient, in IN_GRADIENT] -> y */
+
     OP_SUM,              /* x -> a sum of `width` elements, over all rows and positions */
-    OP_ADD,              /* a, b -> a + b */
     OP_SOFTMAX,          /* z -> p; in positions of `width` classes */
     OP_SOFTMAX_BACKWARD, /* dp, p -> dz */
     OP_CONCAT,           /* a, b, [c], ... -> y; each of y's positions is `width` wide, and has a's, then b's, ... */
@@ -56,34 +61,62 @@ enum op_kind {
     OP_MAX_POOL,          /* x -> y, [chosen] */
     OP_MAX_POOL_BACKWARD, /* dy, chosen -> dx */
 
+    /* Each is the other's backward op. If they `average`, a window is divided by its cells that are no padding. */
+    OP_SUM_POOL, /* x -> y, the sum of each window */
+    OP_SPREAD,   /* y -> x, where each cell gets the sum of the windows that hold it */
+
+    /* norm.h has the formulas. The last three work on a whole batch, in `width` channels, and give TENSOR_SCRATCH. */
+    OP_NORMALIZE,           /* x -> y, [each position's scale] */
+    OP_NORMALIZE_BACKWARD,  /* dy, y, scales -> dx */
+    OP_MOMENTS,             /* a, b, [mask of positions] -> their moments */
+    OP_STATISTICS,          /* [moments], [gamma], [beta], mean, variance -> scale, shift, [the last two's changes] */
+    OP_STATISTICS_BACKWARD, /* moments, [gamma], the gradient's moments -> scale, shift, [d gamma], [d beta] */
+
     /* A table is a weight, or each row has its own. Its entries are `width` wide. An index of -1 stands for zeros. */
     OP_GATHER,    /* table, indices -> the entries */
     OP_SCATTER,   /* entries' gradients, indices -> the table's: added to a sum, or a whole TENSOR_ROWS */
     OP_MAP_STEPS, /* [mask] -> indices, by map_steps() */
 
     /* One direction of an LSTM from a zero state, with the slots of `enum lstm_slot`. The memo is a TENSOR_SCRATCH of
-     * size 0, for whoever runs these whole. program_expand_lstms() turns them into products and the next two. */
-    OP_LSTM,          /* x, kernel, recurrent, bias -> h, [memo, if there is a backward op] */
+     * size 0, for whoever runs these whole. program_expand_lstms() turns them into products and the next two.
+     * A prediction may instead give a state, h and then the cells, and get the one after the last live step. */
+    OP_LSTM,          /* x, kernel, recurrent, bias, [state] -> h, [memo, if there is a backward op], [state] */
     OP_LSTM_BACKWARD, /* x, kernel, recurrent, bias, h, memo, dh -> [dx], [d kernel, d recurrent, d bias] */
 
     /* z is x kernel + bias, [steps, 4 units]. `gates` is z + h recurrent, activated. `h_before` is h one step late. */
-    OP_RECUR,          /* z, recurrent -> [gates], [cells], h; the first two are kept for the backward op */
+    OP_RECUR,          /* z, recurrent, [state] -> [gates], [cells], h, [state]; going back needs the first two */
     OP_RECUR_BACKWARD, /* gates, recurrent, cells, dh -> dz, [h_before] */
 
     /* An item is one element, or the `width` classes of one position. Results are zero where the mask is. Losses are
-     * multiplied by the batch's loss_scale.loss, and the gradient by loss_scale.gradient. */
-    OP_LOSS, /* y, target, [mask of positions, each `width` wide] -> [y's gradient], items' losses, [items' hits] */
+     * multiplied by the batch's loss_scale.loss, the gradient by loss_scale.gradient, and both by the row's weight. */
+    OP_LOSS, /* y, target, [mask of positions, `width` wide], [weight] -> [y's gradient], items' losses, [their hits] */
 };
 
 enum { OP_INPUTS = 8, OP_OUTPUTS = 5 };
-enum { IN_BIAS = 2, IN_SAVED = 3 };
+enum { IN_BIAS = 2, IN_SAVED = 3, IN_GRADIENT = WICK_MAX_OPERANDS };
 
 /* A masked LSTM's ops, and the products that it expands to, get each row's last live step (MAP_LAST) in this slot. What
  * lies beyond it is never used, so a kernel may skip it and leave its results there undefined. A recurrence skips both
  * ways or neither, and going back it leaves zeros. A product may skip only if its recurrence does. */
 enum { IN_LAST_STEP = OP_INPUTS - 1 };
 enum { OUT_SCRATCH = OP_OUTPUTS - 1 }; /* free in every op, for a back end's workspace */
-enum lstm_slot { LSTM_X, LSTM_KERNEL, LSTM_RECURRENT, LSTM_BIAS, LSTM_H, LSTM_MEMO, LSTM_DH };
+enum lstm_slot { LSTM_X, LSTM_KERNEL, LSTM_RECURRENT, LSTM_BIAS, LSTM_H, LSTM_MEMO, LSTM_DH, LSTM_STATE = LSTM_H };
+
+/* The bits of `linear` and `added` are operands. They spare the backward pass some work and memory. */
+struct function {
+    const wick_function *code;
+    unsigned linear; /* its slope does not depend on itself */
+    unsigned added;  /* its slope is 1 */
+    float constant;
+    int stream;   /* of random numbers */
+    int slope_of; /* the operand, if the op has a gradient */
+};
+
+/* Whether a function's code may use that variable. Random numbers are drawn only if so. */
+bool mentions(const struct function *function, const char *variable);
+
+/* x; a + b; a b; x scale + shift. */
+extern const struct function copy_function, add_function, multiply_function, affine_function;
 
 struct op {
     enum op_kind kind;
@@ -92,7 +125,12 @@ struct op {
 
     int width;
     enum activation activation;
+    bool averages;
     union {
+        struct function function;
+        struct {
+            float epsilon, pull; /* how far the moving statistics go towards the batch's */
+        } norm;
         struct conv conv;
         int first_column;
         struct {
@@ -131,6 +169,7 @@ struct program {
     int output_count;   /* loss_scales for each step */
     size_t trainable;   /* elements at the start of the weights that have gradients; 0 unless training */
     bool frugal;        /* memory is short: prefer kernels with small workspaces */
+    bool couples_rows;  /* it has an OP_MOMENTS, so a batch cannot be split */
     bool keep_apart;    /* set by a back end: no op is to wait for another only because they share memory */
     wick_status status; /* the first failure while writing the program; later calls then do nothing */
 
@@ -160,6 +199,9 @@ tensor_id program_rows(struct program *program, size_t size, tensor_id like);
 /* Adds the op with such a tensor, like its first input, as its result, and returns that. */
 tensor_id program_result(struct program *program, size_t size, struct op op);
 
+/* The place in the sums for a weight, or none unless training changes it. All its users add to the same one. */
+tensor_id program_sum_of(struct program *program, tensor_id weight);
+
 /* The most rows that the program could take in one step. */
 wick_status program_most_rows(const struct program *program, int *rows);
 
@@ -171,10 +213,25 @@ static inline bool is_conv(const struct op *op) {
     return op->kind == OP_CONV_FORWARD || op->kind == OP_CONV_DATA || op->kind == OP_CONV_FILTER;
 }
 
+static inline bool is_batch_op(const struct op *op) {
+    return op->kind == OP_MOMENTS || op->kind == OP_STATISTICS || op->kind == OP_STATISTICS_BACKWARD;
+}
+
+/* Adds an OP_MOMENTS, and returns its result. */
+tensor_id program_moments(struct program *program, tensor_id a, tensor_id b, tensor_id mask, int width);
+
+static inline int moment_parts(const struct program *program, tensor_id moments, int width) {
+    return (int)(size_of(program, moments) / 2 / (2 * (size_t)width + 1));
+}
+
+/* Repeats each run of `width` elements of x, `times` times. The result varies if `like` does. */
+tensor_id program_repeat(struct program *program, tensor_id x, size_t width, size_t times, tensor_id like);
+
 /* The geometry of a dense layer that works on `positions` vectors in each row. */
 struct conv product_conv(int positions, int channels, int filters);
 
-/* Whether any of the op's sizes follows a WICK_ANY axis. Widths, channels, taps, strides and units never do. */
+/* Whether any of the op's sizes follows a WICK_ANY axis. Widths, channels, taps, strides and units never do, but for
+ * those of an OP_SUM_POOL or an OP_SPREAD. */
 bool op_varies(const struct program *program, const struct op *op);
 
 /* Whether any op from `first` up to `end` has the tensor as an input. */
@@ -196,8 +253,8 @@ typedef bool op_test(const struct program *program, const struct op *op, const v
 /* Expands the LSTMs that pass the test, which must answer alike for an LSTM and its backward op. NULL passes all. */
 wick_status program_expand_lstms(struct program *program, op_test *test, const void *context);
 
-/* Folds each OP_ACTIVATE into the op that makes its input, where that is another, or a convolution that passes the
- * test. NULL passes all. */
+/* Folds each OP_ACTIVATE into the op that makes its input, where that is another, a function, or a convolution that
+ * passes the test. NULL passes all. */
 wick_status program_fuse(struct program *program, op_test *test, const void *context);
 
 /* The input whose memory the op's result may take if nothing reads it later, or none. Every kernel allows for this:

@@ -37,8 +37,9 @@ static void expand_forward(struct program *program, const struct op *op, tensor_
         program->tensors[memo] = program->tensors[z]; /* It becomes the gates. */
         cells_of[memo] = program_rows(program, size / 4, h);
     }
-    program_add(program, (struct op){OP_RECUR, .in = {z, op->in[LSTM_RECURRENT], [IN_LAST_STEP] = last},
-                                     .out = {memo, cells_of[memo], h}, .lstm = op->lstm});
+    program_add(program,
+                (struct op){OP_RECUR, .in = {z, op->in[LSTM_RECURRENT], op->in[LSTM_STATE], [IN_LAST_STEP] = last},
+                            .out = {memo, cells_of[memo], h, op->out[2]}, .lstm = op->lstm});
 }
 
 static void expand_backward(struct program *program, const struct op *op, const tensor_id *cells_of) {
@@ -92,17 +93,19 @@ wick_status program_expand_lstms(struct program *program, op_test *test, const v
 
 /* finish() does one thing: a bias and then an activation, or else a slope. */
 static bool can_finish(const struct op *maker, const struct op *activate) {
+    if (maker->kind == OP_FUNCTION)
+        return maker->activation == LINEAR && !activate->in[IN_BIAS] && !activate->in[IN_SAVED];
     if (maker->kind != OP_ACTIVATE && maker->kind != OP_CONV_FORWARD && maker->kind != OP_CONV_DATA) return false;
     if (maker->activation != LINEAR || maker->in[IN_SAVED]) return false;
     return !maker->in[IN_BIAS] || (!activate->in[IN_BIAS] && !activate->in[IN_SAVED]);
 }
 
 static void fold(struct op *maker, const struct op *activate) {
-    if (!maker->in[IN_BIAS]) {
+    if (activate->in[IN_BIAS]) {
         maker->in[IN_BIAS] = activate->in[IN_BIAS];
         maker->width = activate->width;
     }
-    maker->in[IN_SAVED] = activate->in[IN_SAVED];
+    if (activate->in[IN_SAVED]) maker->in[IN_SAVED] = activate->in[IN_SAVED];
     maker->activation = activate->activation;
     maker->out[0] = activate->out[0];
 }

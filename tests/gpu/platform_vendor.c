@@ -58,7 +58,7 @@ static struct choice plan_lstm(int steps, int features, int units, bool training
 
 static void a_frugal_program_gets_smaller_workspaces(void **state) {
     (void)state;
-    const struct conv conv = {{12, 6, 3, 2, 1, 0}, {9, 9, 2, 1, 3, 1}, 6, 10};
+    const struct conv conv = {{12, 6, 3, 2, 1, 0}, {9, 9, 2, 1, 3, 1}, 6, 10, 1};
     for (enum op_kind kind = OP_CONV_FORWARD; kind <= OP_CONV_FILTER; kind++)
         assert_true(plan_conv(kind, conv, true).scratch < plan_conv(kind, conv, false).scratch);
     assert_int_equal(plan_conv(OP_CONV_FILTER, product_conv(70, 6, 10), true).scratch, 0);

@@ -49,14 +49,6 @@ static void run_activate(const struct call *call) {
                count);
 }
 
-static void run_add(const struct call *call) {
-    const float *a = call->in[0], *b = call->in[1];
-    float *out = call->out[0];
-    int count = extent(call, call->op->out[0]);
-    INDEPENDENT
-    for (int i = 0; i < count; i++) out[i] = a[i] + b[i];
-}
-
 /* Sums a strip of columns down the positions, four positions at a time so that the additions overlap. */
 TEMPLATE vector sum_strip(const float *x, int pitch, int positions, int columns) {
     vector sums[4] = {0};
@@ -137,10 +129,21 @@ static void clear_masked(const struct call *call) {
     }
 }
 
+static void weigh_rows(const struct call *call) {
+    const float *weights = call->in[3];
+    for (int slot = 0; slot < 2; slot++) {
+        int size = (int)size_of(call->program, call->op->out[slot]);
+        float *values = call->out[slot];
+        for (int row = 0; row < call->rows; row++)
+            for (int i = 0; i < size; i++) *values++ *= weights[row];
+    }
+}
+
 static void run_loss(const struct call *call) {
     struct loss_scale scale = call->scales[call->op->loss.output];
     int count = extent(call, call->op->out[1]);
     switch (call->op->loss.kind) {
+    case LOSS_ITSELF: score_elements_as(LOSS_ITSELF, call, scale, count); break;
     case LOSS_SQUARED: score_elements_as(LOSS_SQUARED, call, scale, count); break;
     case LOSS_ABSOLUTE: score_elements_as(LOSS_ABSOLUTE, call, scale, count); break;
     case LOSS_BINARY: score_elements_as(LOSS_BINARY, call, scale, count); break;
@@ -148,4 +151,5 @@ static void run_loss(const struct call *call) {
     default: score_classes(call, scale, count); break;
     }
     if (call->in[2]) clear_masked(call);
+    if (call->in[3]) weigh_rows(call);
 }

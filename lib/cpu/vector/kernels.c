@@ -1,4 +1,6 @@
 /* This file, with the headers beside it, is compiled once for each instruction set, which VECTORS names. */
+#include "cpu/vector/function.h"
+#include "cpu/vector/norm.h"
 #include "cpu/vector/pool.h"
 #include "cpu/vector/recur.h"
 #include "cpu/vector/update.h"
@@ -20,13 +22,20 @@ const struct vector_kernels TABLE(VECTORS) = {
             [OP_CONV_DATA] = run_conv,
             [OP_CONV_FILTER] = run_conv_filter,
             [OP_SUM] = run_sum,
-            [OP_ADD] = run_add,
+            [OP_FUNCTION] = run_function,
             [OP_SOFTMAX] = run_softmax,
             [OP_SOFTMAX_BACKWARD] = run_softmax_backward,
             [OP_CONCAT] = run_concat,
             [OP_SLICE] = run_slice,
             [OP_MAX_POOL] = run_max_pool,
             [OP_MAX_POOL_BACKWARD] = run_max_pool_backward,
+            [OP_SUM_POOL] = run_sum_pool,
+            [OP_SPREAD] = run_spread,
+            [OP_NORMALIZE] = run_normalize,
+            [OP_NORMALIZE_BACKWARD] = run_normalize_backward,
+            [OP_MOMENTS] = run_moments,
+            [OP_STATISTICS] = run_statistics,
+            [OP_STATISTICS_BACKWARD] = run_statistics,
             [OP_GATHER] = run_gather,
             [OP_SCATTER] = run_scatter,
             [OP_MAP_STEPS] = run_map_steps,

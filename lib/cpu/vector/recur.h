@@ -39,12 +39,26 @@ static void step_forward(int units, const float *z, const float *mixed, float *g
     }
 }
 
+/* Starts from a kept state. A row with no live step keeps it. */
+static void resume_state(const struct call *call, float *mixed, float *cell, float *live_h) {
+    int units = call->op->lstm.units, going_on = 0;
+    memcpy(call->out[3], call->in[2], (size_t)extent(call, call->op->in[2]) * sizeof(float));
+    for (int row = 0; row < call->rows; row++) {
+        const float *state = (float *)call->in[2] + row * 2 * units;
+        copy_floats(cell + row * units, state + units, units);
+        if (live_steps(call, row, call->op->lstm.steps)) copy_floats(live_h + going_on++ * units, state, units);
+    }
+    if (going_on) plan_of(call)->product(call, live_h, going_on, mixed);
+}
+
 static void run_recur(const struct call *call) {
     int steps = call->op->lstm.steps, units = call->op->lstm.units, width = 4 * units, all = call->rows * units;
     const float *z = call->in[0];
     float *gates = call->out[0], *cells = call->out[1], *h = call->out[2];
     float *mixed = call->out[OUT_SCRATCH], *cell = mixed + 4 * all, *live_h = cell + all; /* mixed is h recurrent */
+    float *state = call->out[3];
     memset(mixed, 0, 5 * (size_t)all * sizeof(float));
+    if (state) resume_state(call, mixed, cell, live_h);
     for (int t = 0, going_on = 1; going_on; t++) {
         float *next_mixed = mixed;
         going_on = 0;
@@ -56,6 +70,9 @@ static void run_recur(const struct call *call) {
             next_mixed += width;
             if (cells) copy_floats(cells + at * units, cell + row * units, units);
             if (t + 1 < live) copy_floats(live_h + going_on++ * units, h + at * units, units);
+            if (t + 1 < live || !state) continue;
+            copy_floats(state + row * 2 * units, h + at * units, units);
+            copy_floats(state + row * 2 * units + units, cell + row * units, units);
         }
         if (going_on) plan_of(call)->product(call, live_h, going_on, mixed);
     }

@@ -27,9 +27,13 @@ TEMPLATE void apply_as(int kind, const struct job *job, size_t trainable, float 
                     *restrict moments = job->moments;
     optimizer.kind = kind;
     INDEPENDENT
-    for (size_t i = begin; i < end; i++) {
+    for (size_t i = begin; i < MIN(end, (size_t)optimizer.first_average); i++) {
         weights[i] = update_weight(optimizer, rate, weights[i], gradients[i] * clip, moments, (long long)trainable,
                                    (long long)i);
+        gradients[i] = 0;
+    }
+    for (size_t i = MAX(begin, (size_t)optimizer.first_non_negative); i < end; i++) {
+        weights[i] = update_special(optimizer, weights[i], gradients[i], (long long)i);
         gradients[i] = 0;
     }
 }

@@ -44,8 +44,11 @@ static void write_plain(struct writer *w, const struct op *op) {
         write_plain_convolve(w, op);
     } else {
         stage->shared_floats = op->lstm.units;
-        write_line(w, "plain_%s(%s, %s, shared);", op_name(op), variable(w, op->lstm.units).text,
-                   recurrence_code(w, op).text);
+        struct code states = op->kind == OP_RECUR
+                                 ? code_of("%s, %s, ", address(w, op->in[2]).text, address(w, op->out[3]).text)
+                                 : (struct code){""};
+        write_line(w, "plain_%s(%s, %s, %sshared);", op_name(op), variable(w, op->lstm.units).text,
+                   recurrence_code(w, op).text, states.text);
     }
 }
 
@@ -119,19 +122,51 @@ static void write_product(struct writer *w, const struct op *op) {
                    address(w, op->in[IN_BIAS]).text, address(w, op->in[IN_SAVED]).text, address(w, op->out[0]).text);
 }
 
-static void write_column_sums(struct writer *w, const struct op *op) {
-    enum { LINES_A_THREAD = 8, MOST_COPIES = 256 };
-    size_t lines = (size_t)w->program->rows * size_of(w->program, op->in[0]) / (size_t)op->width;
+/* Gives a block its columns, and returns how many. */
+static int share_columns(struct writer *w, int width) {
     int abreast = 1;
-    while (abreast < MIN(op->width, 32)) abreast *= 2;
-    size_t strips = divide_up(op->width, abreast), filling = divide_up(8 * (size_t)multiprocessors(w), strips);
-    size_t useful = divide_up(lines, (size_t)PLAIN_THREADS / abreast * LINES_A_THREAD);
+    while (abreast < MIN(width, 32)) abreast *= 2;
     w->header = "sums.cuh";
     w->stage->threads = PLAIN_THREADS;
-    w->stage->blocks[0] = (int)strips;
+    w->stage->blocks[0] = (int)divide_up(width, abreast);
+    return abreast;
+}
+
+static int lines_of(const struct writer *w, const struct op *op) {
+    return (int)((size_t)w->program->rows * size_of(w->program, op->in[0]) / (size_t)op->width);
+}
+
+static void write_column_sums(struct writer *w, const struct op *op) {
+    enum { LINES_A_THREAD = 8, MOST_COPIES = 256 };
+    int abreast = share_columns(w, op->width);
+    size_t filling = divide_up(8 * (size_t)multiprocessors(w), w->stage->blocks[0]);
+    size_t useful = divide_up(lines_of(w, op), (size_t)PLAIN_THREADS / abreast * LINES_A_THREAD);
     w->stage->blocks[1] = (int)MIN(MIN(useful, filling), MOST_COPIES);
-    write_line(w, "sum_columns(%s, %s, %s, %s, %s);", variable(w, (int)lines).text, variable(w, op->width).text,
+    write_line(w, "sum_columns(%s, %s, %s, %s, %s);", variable(w, lines_of(w, op)).text, variable(w, op->width).text,
                variable(w, abreast).text, address(w, op->in[0]).text, tray(w, op->out[0], 1).text);
+}
+
+static void write_moments(struct writer *w, const struct op *op) {
+    int abreast = share_columns(w, op->width);
+    w->stage->blocks[1] = moment_parts(w->program, op->out[0], op->width);
+    write_line(w, "sum_moments(%s, %s, %s, %s, %s, %s, (double *)%s);", variable(w, lines_of(w, op)).text,
+               variable(w, op->width).text, variable(w, abreast).text, address(w, op->in[0]).text,
+               address(w, op->in[1]).text, address(w, op->in[2]).text, address(w, op->out[0]).text);
+}
+
+static void write_statistics(struct writer *w, const struct op *op) {
+    struct code sizes = code_of("%s, %s", variable(w, op->width).text,
+                                variable(w, moment_parts(w->program, op->in[0], op->width)).text);
+    w->header = "sums.cuh";
+    w->stage->threads = PLAIN_THREADS;
+    w->stage->blocks[0] = (int)divide_up(op->width, PLAIN_THREADS / 32);
+    write_line(w, "finish_statistics(%s, {{(double *)%s, %s}, {(double *)%s, %s},",
+               truth(op->kind == OP_STATISTICS_BACKWARD), address(w, op->in[0]).text, sizes.text,
+               address(w, op->in[2]).text, sizes.text);
+    for (int i = 1; i <= 4; i++) write_line(w, "    %s,", address(w, op->in[i]).text);
+    for (int i = 0; i < 4; i++) write_line(w, "    %s,", address(w, op->out[i]).text);
+    write_line(w, "    __int_as_float(%s), __int_as_float(%s)});", float_bits(w, op->norm.epsilon).text,
+               float_bits(w, op->norm.pull).text);
 }
 
 /* Every block looks through all the ids, so there are only as many as fill the card, unless their sums need more room.
@@ -162,6 +197,8 @@ void write_layer_kernel(struct writer *w) {
         [BY_PRODUCT] = write_product,
         [BY_RECURRENCE] = write_recurrence,
         [BY_COLUMN_SUMS] = write_column_sums,
+        [BY_MOMENTS] = write_moments,
+        [BY_STATISTICS] = write_statistics,
         [BY_TABLE_SCATTER] = write_table_scatter,
     };
     w->general = true;

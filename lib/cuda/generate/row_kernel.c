@@ -72,7 +72,7 @@ static struct code view_of(const struct row_writer *r, tensor_id tensor) {
     if (!tensor) return code_of("none()");
     if (chip_home(&r->chip, tensor)) return slot_view(r, chip_home(&r->chip, tensor));
     struct code at = address(r->w, tensor), size = size_code(r->w, tensor);
-    if (r->w->program->tensors[tensor].kind == TENSOR_WEIGHT) return code_of("flat(%s, %s)", at.text, size.text);
+    if (r->w->program->tensors[tensor].kind != TENSOR_ROWS) return code_of("flat(%s, %s)", at.text, size.text);
     return code_of("flat(%s + row * %s, %s)", at.text, size.text, size.text);
 }
 
@@ -127,8 +127,9 @@ static void write_loss(struct row_writer *r, const struct op *op) {
         write_line(w, "    score_elements(%d, %s,", op->loss.kind, number(w, op->width).text);
     write_line(w, "        {%s, %s, %s,", view_of(r, op->in[0]).text, view_of(r, op->in[1]).text,
                view_of(r, op->in[2]).text);
-    write_line(w, "         %s, %s, %s, scale%d});", view_of(r, op->out[0]).text, view_of(r, op->out[1]).text,
-               view_of(r, op->out[2]).text, (int)(op - w->stage->ops));
+    write_line(w, "         %s, %s, %s,", view_of(r, op->out[0]).text, view_of(r, op->out[1]).text,
+               view_of(r, op->out[2]).text);
+    write_line(w, "         weighted(scale%d, %s)});", (int)(op - w->stage->ops), view_of(r, op->in[3]).text);
 }
 
 static void write_pool(struct row_writer *r, const struct op *op) {
@@ -138,14 +139,49 @@ static void write_pool(struct row_writer *r, const struct op *op) {
                view_of(r, back ? op->in[1] : op->out[0]).text, view_of(r, op->out[!back]).text);
 }
 
+/* Even a window's size may follow a WICK_ANY axis here. */
+static void write_window_sums(struct row_writer *r, const struct op *op) {
+    struct writer *w = r->w;
+    bool general = w->general;
+    w->general |= op_varies(w->program, op);
+    struct code shape = conv_code(w, op->conv, false);
+    w->general = general;
+    write_line(w, "    sum_windows_row(%s, %s, %s, %s, %s);", truth(op->kind == OP_SPREAD), truth(op->averages),
+               shape.text, view_of(r, op->in[0]).text, view_of(r, op->out[0]).text);
+}
+
+static void write_function(struct row_writer *r, const struct op *op) {
+    struct writer *w = r->w;
+    const struct function *f = &op->function;
+    unsigned repeating = 0;
+    write_line(w, "    function_row<%d>({{", f->code->input_count);
+    for (int i = 0; i < f->code->input_count; i++) {
+        enum tensor_kind kind = w->program->tensors[op->in[i]].kind;
+        repeating |= (unsigned)(kind == TENSOR_WEIGHT || kind == TENSOR_SCRATCH) << i;
+        write_line(w, "        %s,", view_of(r, op->in[i]).text);
+    }
+    struct code key = mentions(f, "uniform") || mentions(f, "normal")
+                          ? code_of("row_key(%s->draws, %s, row)", control_code(w).text, variable(w, f->stream).text)
+                          : code_of("0");
+    write_line(w, "        }, %s}, %u, %d, %s, %s, %s, %s, %s,", view_of(r, op->in[IN_GRADIENT]).text, repeating,
+               op->in[IN_GRADIENT] ? f->slope_of : -1, truth(w->program->mode == MODE_TRAIN),
+               mentions(f, "constant") ? float_bits(w, f->constant).text : "0", key.text,
+               activation_code(op->activation), view_of(r, op->out[0]).text);
+    write_line(w,
+               "        [](const float *x, float *slope, bool training, float constant, float uniform, float normal) "
+               "-> float { %s });",
+               f->code->body);
+}
+
 static struct code feed_code(struct writer *w, const struct op *op) {
     return code_of("feed_row(%s, %s, row)", control_code(w).text, variable(w, op->feed.index).text);
 }
 
 /* The many whose function is named after the op, and takes a width, the inputs and the result. */
 static void write_usual(struct row_writer *r, const struct op *op) {
-    write_line(r->w, "    %s_row(%s, %s%s%s, %s);", op_name(op), number(r->w, op->width).text,
-               view_of(r, op->in[0]).text, op->in[1] ? ", " : "", op->in[1] ? view_of(r, op->in[1]).text : "",
+    char inputs[3 * sizeof(struct code)] = "";
+    for (int i = 0; op->in[i]; i++) list_item(inputs, sizeof inputs, view_of(r, op->in[i]).text);
+    write_line(r->w, "    %s_row(%s, %s, %s);", op_name(op), number(r->w, op->width).text, inputs,
                op->kind == OP_SUM ? start_of(r, op->out[0]).text : view_of(r, op->out[0]).text);
 }
 
@@ -162,9 +198,13 @@ static void write_call(struct row_writer *r, const struct op *op) {
                    number(w, op->width).text, view_of(r, op->in[0]).text, address(w, op->in[IN_BIAS]).text,
                    view_of(r, op->in[IN_SAVED]).text, view_of(r, op->out[0]).text);
         break;
-    case OP_ADD:
-        write_line(w, "    add_rows(%s, %s, %s);", view_of(r, op->in[0]).text, view_of(r, op->in[1]).text,
-                   view_of(r, op->out[0]).text);
+    case OP_FUNCTION: write_function(r, op); break;
+    case OP_SUM_POOL:
+    case OP_SPREAD: write_window_sums(r, op); break;
+    case OP_NORMALIZE:
+        write_line(w, "    normalize_row(%s, %s, %s, %s, %s);", number(w, op->width).text,
+                   float_bits(w, op->norm.epsilon).text, view_of(r, op->in[0]).text, view_of(r, op->out[0]).text,
+                   view_of(r, op->out[1]).text);
         break;
     case OP_MAP_STEPS:
         write_line(w, "    map_row(%d, %s, %s, %s, %s);", op->map.kind, truth(op->map.reversed),
@@ -206,10 +246,12 @@ static void write_op(struct row_writer *r, int index) {
     else
         write_call(r, op);
 
-    /* After its own barrier, correlate() only reads the scratch. So the next op may overwrite its inputs at once. */
+    /* After its own barrier, correlate() only adds the scratch to the sums. So its inputs may be overwritten at once.
+     */
     if (uses_scratch) {
         r->touches[0] = (struct touch){SCRATCH, false};
-        r->touch_count = 1;
+        r->touches[1] = (struct touch){place_of(r, op->out[0]), true};
+        r->touch_count = 2;
     }
 }
 

@@ -2,6 +2,7 @@
 #include "cuda/generate/writer.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 struct code code_of(const char *format, ...) {
     struct code code;
@@ -45,6 +46,12 @@ struct code number(struct writer *w, int value) {
     return w->general ? variable(w, value) : code_of("%d", value);
 }
 
+struct code float_bits(struct writer *w, float value) {
+    int bits;
+    memcpy(&bits, &value, sizeof bits);
+    return variable(w, bits);
+}
+
 struct code size_code(struct writer *w, tensor_id tensor) {
     if (w->general || w->program->tensors[tensor].varies)
         return name_of(w, (struct argument){ARG_SIZE, .value = tensor});
@@ -74,8 +81,9 @@ static struct code axis_code(struct writer *w, struct conv_axis a, bool varies) 
 }
 
 struct code conv_code(struct writer *w, struct conv c, bool varies) {
-    return code_of("{%s, %s, %s, %s}", axis_code(w, c.down, varies).text, axis_code(w, c.across, varies).text,
-                   number(w, c.channels).text, number(w, c.filters).text);
+    return code_of("{%s, %s, %s, %s, %s}", axis_code(w, c.down, varies).text, axis_code(w, c.across, varies).text,
+                   number(w, c.channels).text, number(w, c.filters).text,
+                   c.groups > 1 ? number(w, c.groups).text : "1");
 }
 
 const char *activation_code(enum activation activation) {

@@ -1,5 +1,5 @@
 /* Writing a kernel's source. The body is a few calls to the functions of kernels/, and each number in it is either
- * spelled out or made an argument. Nothing of the user's goes in but numbers. */
+ * spelled out or made an argument. Nothing of the user's goes in but numbers, and the code of a WICK_FUNCTION. */
 #pragma once
 
 #include "cuda/step.h"
@@ -27,6 +27,9 @@ void write_line(struct writer *w, const char *format, ...) PRINTF_LIKE(2);
 /* A number that is always an argument, and one that is only in a general kernel. */
 struct code variable(struct writer *w, int value);
 struct code number(struct writer *w, int value);
+
+/* A float's bits, as an argument. Its digits would depend on the locale. */
+struct code float_bits(struct writer *w, float value);
 
 /* A tensor's elements in a row, and its address in global memory, or NULL for none. */
 struct code size_code(struct writer *w, tensor_id tensor);

@@ -11,9 +11,10 @@ struct control {
     int partial; /* the step only accumulates */
     const int *order;
     const struct loss_scale *scales; /* this step's */
+    struct draws draws;              /* likewise */
     struct optimizer optimizer;
     float rate; /* this step's, from combine to apply */
-    struct feed feeds[3 * 64];
+    struct feed feeds[MAX_FEEDS];
 };
 
 /* One gradient or tally, for `combine`: `size` sums from `at`, and `copies` partial sums of each from `copies_at`. */

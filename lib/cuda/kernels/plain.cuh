@@ -31,26 +31,30 @@ struct recurrence {
     int rows, steps;
     const float *recurrent;
     float *z, *gates, *cells, *h, *h_before;
-    const float *last_step; /* IN_LAST_STEP, which the plain kernels have no use for */
+    const float *last_step; /* IN_LAST_STEP, as the bits of ints */
 };
 
 /* A block takes one row through time, with a barrier at each step: every unit needs all of the h before. */
-OP void plain_recur(int units, recurrence r, float *cell) {
-    SHARE (unit, units) cell[unit] = 0;
+OP void plain_recur(int units, recurrence r, const float *state, float *next_state, float *cell) {
+    int last = r.last_step ? __float_as_int(r.last_step[blockIdx.x]) : r.steps - 1;
+    if (state) state += blockIdx.x * 2 * units, next_state += blockIdx.x * 2 * units;
+    SHARE (unit, units) cell[unit] = state ? state[units + unit] : 0;
+    SHARE (i, state && last < 0 ? 2 * units : 0) next_state[i] = state[i];
     for (int t = 0, at = blockIdx.x * r.steps; t < r.steps; t++, at++) {
+        const float *before = t ? r.h + (at - 1) * units : state;
         SHARE (unit, units) {
             gates z = load_gates(r.z + at * 4 * units, units, unit);
-            for (int i = 0; t > 0 && i < units; i++) {
+            for (int i = 0; before && i < units; i++) {
                 gates w = load_gates(r.recurrent + i * 4 * units, units, unit);
-                float h = r.h[(at - 1) * units + i];
-                z.input += h * w.input, z.forget += h * w.forget;
-                z.candidate += h * w.candidate, z.output += h * w.output;
+                z.input += before[i] * w.input, z.forget += before[i] * w.forget;
+                z.candidate += before[i] * w.candidate, z.output += before[i] * w.output;
             }
             gates g = activate_gates(z);
             cell[unit] = next_cell(g, cell[unit]);
             r.h[at * units + unit] = cell_output(g, cell[unit]);
             if (r.gates) store_gates(r.gates + at * 4 * units, units, unit, g);
             if (r.cells) r.cells[at * units + unit] = cell[unit];
+            if (state && t == last) next_state[unit] = r.h[at * units + unit], next_state[units + unit] = cell[unit];
         }
         __syncthreads();
     }

@@ -5,6 +5,8 @@
 #include "cuda/kernels/block.cuh"
 #include "math/loss.h"
 #include "math/lstm.h"
+#include "math/norm.h"
+#include "math/pool.h"
 
 /* Ids and indices travel as the bits of floats. */
 OP int index_at(view v, unsigned i) {
@@ -43,8 +45,26 @@ OP void activate_row(int activation, int width, view x, const float *bias, view 
     });
 }
 
-OP void add_rows(view a, view b, view y) {
-    fill(y, [&](unsigned i) { return *element(a, i) + *element(b, i); });
+/* C's `bool` is a macro for this, which is what the text of a function then holds. */
+#ifndef _Bool
+#define _Bool bool
+#endif
+
+template <int COUNT> struct operands { view x[COUNT], gradient; };
+
+/* `f` is the body of a WICK_FUNCTION. Whichever slopes and draws go unused, the compiler leaves out. The bits of
+ * `repeating` are the operands that are shorter than y. */
+template <int COUNT, class Function>
+OP void function_row(operands<COUNT> in, unsigned repeating, int slope_of, bool training, int constant_bits,
+                     unsigned long long key, int activation, view y, Function f) {
+    fill(y, [&](unsigned i) {
+        float x[COUNT], slope[COUNT] = {0};
+        EACH (j, COUNT) x[j] = in.x[j].at ? *element(in.x[j], repeating >> j & 1 ? i % in.x[j].size : i) : 1;
+        unsigned bits = element_bits(key, i);
+        float value = f(x, slope, training, __int_as_float(constant_bits), uniform_of(bits), normal_of(bits));
+        return slope_of < 0 ? activate(activation, value)
+                            : *element(in.gradient, i) * slope[slope_of < 0 ? 0 : slope_of];
+    });
 }
 
 /* Adds x's positions to the block's own `sums`, in shared memory. */
@@ -64,7 +84,7 @@ OP void hand_in_sums(const float *sums, int size, tray to) {
     SHARE (i, size) hand_in(to, size, i, sums[i]);
 }
 
-/* ---- Max pooling ---- */
+/* ---- Pools ---- */
 
 OP void max_pool_row(conv c, view x, view y, view chosen) {
     for (unsigned at = worker(); at < y.size; at += workers()) {
@@ -84,17 +104,32 @@ OP void max_pool_row(conv c, view x, view y, view chosen) {
 OP void max_pool_backward_row(conv c, view dy, view chosen, view dx) {
     fill(dx, [&](unsigned at) {
         int k = at % c.channels, pixel = at / c.channels;
-        int i = pixel / c.across.in + c.down.pad, j = pixel % c.across.in + c.across.pad;
+        int i = pixel / c.across.in, j = pixel % c.across.in;
+        span down = covering_span(c.down, i), across = covering_span(c.across, j);
         float sum = 0;
-        for (int r = i % c.down.stride; r < c.down.taps && r <= i; r += c.down.stride)
-            for (int s = j % c.across.stride; s < c.across.taps && s <= j; s += c.across.stride) {
-                int p = (i - r) / c.down.stride, q = (j - s) / c.across.stride;
+        for (int p = down.first; p < down.end; p++)
+            for (int q = across.first; q < across.end; q++) {
                 int from = (p * c.across.out + q) * c.channels + k;
-                if (p < c.down.out && q < c.across.out && *element(chosen, from) == r * c.across.taps + s)
-                    sum += *element(dy, from);
+                if (*element(chosen, from) == tap_number(c, p, q, i, j)) sum += *element(dy, from);
             }
         return sum;
     });
+}
+
+/* In either direction, an element is the sum of a rectangle of the other image. */
+OP void sum_windows_row(bool back, bool averages, conv c, view from, view to) {
+    int width = back ? c.across.in : c.across.out, pitch = back ? c.across.out : c.across.in;
+    for (unsigned at = worker(); at < to.size; at += workers()) {
+        int k = at % c.channels, column = at / c.channels % width, line = at / c.channels / width;
+        span down = back ? covering_span(c.down, line) : window_span(c.down, line);
+        span across = back ? covering_span(c.across, column) : window_span(c.across, column);
+        float sum = 0;
+        for (int i = down.first; i < down.end; i++)
+#pragma unroll 4
+            for (int j = across.first; j < across.end; j++)
+                sum += *element(from, (i * pitch + j) * c.channels + k) * (averages && back ? cell_share(c, i, j) : 1);
+        *element(to, at) = averages && !back ? sum * cell_share(c, line, column) : sum;
+    }
 }
 
 /* ---- Moving things about ---- */
@@ -156,7 +191,7 @@ OP void map_row(int kind, bool reversed, int steps, view mask, view map) {
     for (int slot = live + lane; kind == MAP_PACK && slot < steps; slot += WARP) set(slot, -1);
 }
 
-/* ---- Softmax and the losses. A warp takes a position, whose classes always lie side by side ---- */
+/* ---- Softmax, layer norm and the losses. A warp takes a position, whose classes always lie side by side ---- */
 
 #define EACH_POSITION(at, v, width) for (int at = worker() / WARP; at < (v).size / (width); at += workers() / WARP)
 
@@ -169,11 +204,29 @@ OP void softmax_backward_row(int width, view dp, view p, view dz) {
         softmax_backward(element(dp, at * width), element(p, at * width), element(dz, at * width), width);
 }
 
+OP void normalize_row(int width, int epsilon_bits, view x, view y, view scales) {
+    EACH_POSITION (at, x, width) {
+        float scale = normalize(element(x, at * width), element(y, at * width), width, __int_as_float(epsilon_bits));
+        if (scales.at && is_first_lane()) *element(scales, at) = scale;
+    }
+}
+
+OP void normalize_backward_row(int width, view dy, view y, view scales, view dx) {
+    EACH_POSITION (at, y, width)
+        normalize_backward(element(dy, at * width), element(y, at * width), *element(scales, at),
+                           element(dx, at * width), width);
+}
+
 /* An OP_LOSS's slots. */
 struct scoring {
     view y, target, mask, gradient, losses, hits;
     loss_scale scale;
 };
+
+OP loss_scale weighted(loss_scale scale, view weight) {
+    float factor = weight.at ? *weight.at : 1;
+    return {scale.loss * factor, scale.gradient * factor};
+}
 
 OP bool is_masked(scoring s, int position) {
     return s.mask.at && *element(s.mask, position) == 0;

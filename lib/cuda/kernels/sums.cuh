@@ -1,12 +1,23 @@
-/* The two ops that add all the rows of a batch together, in parallel and yet in a fixed order. */
+/* The ops that add all the rows of a batch together, in parallel and yet in a fixed order. */
 #pragma once
 
 #include "cuda/kernels/block.cuh"
+#include "math/norm.h"
 
-/* The column sums of x, [lines, width]. A block takes `abreast` columns, a power of two, so that a warp reads memory in
- * one piece; its other threads, and the blocks of the grid's second axis, take other lines. */
-OP void sum_columns(int lines, int width, int abreast, const float *x, tray to) {
+/* A block takes `abreast` columns, a power of two, so that a warp reads memory in one piece. Its other threads, and the
+ * blocks of the grid's second axis, take other lines. This adds up a column's threads, for the first of them. */
+OP float column_total(float sum, int abreast) {
     __shared__ float sums[THREADS];
+    for (int half = THREADS / 2; half >= abreast; half /= 2) {
+        if (thread() >= half && thread() < 2 * half) sums[thread()] = sum;
+        __syncthreads();
+        if (thread() < half) sum += sums[thread() + half];
+    }
+    return sum;
+}
+
+/* The column sums of x, [lines, width]. */
+OP void sum_columns(int lines, int width, int abreast, const float *x, tray to) {
     int column = blockIdx.x * abreast + thread() % abreast, deep = THREADS / abreast;
     float sum = 0;
     if (column < width) {
@@ -14,12 +25,38 @@ OP void sum_columns(int lines, int width, int abreast, const float *x, tray to) 
         for (unsigned line = to.copy * deep + thread() / abreast; line < lines; line += to.copies * deep)
             sum += x[line * width + column];
     }
-    for (int half = THREADS / 2; half >= abreast; half /= 2) {
-        if (thread() >= half && thread() < 2 * half) sums[thread()] = sum;
-        __syncthreads();
-        if (thread() < half) sum += sums[thread() + half];
-    }
+    sum = column_total(sum, abreast);
     if (thread() < abreast && column < width) hand_in(to, width, column, sum);
+}
+
+/* Batch norm's moments of a and b, which are [lines, width]. Each block of the second axis makes one part. */
+OP void sum_moments(int lines, int width, int abreast, const float *a, const float *b, const float *mask,
+                    double *moments) {
+    int column = min((int)blockIdx.x * abreast + thread() % abreast, width - 1), deep = THREADS / abreast,
+        parts = gridDim.y;
+    shifted_sums s = {a[column], b[column], 0, 0, 0, 0};
+#pragma unroll 4
+    for (unsigned line = blockIdx.y * deep + thread() / abreast; line < lines; line += parts * deep) {
+        float live = mask ? mask[line] : 1, from_a = (a[line * width + column] - s.first_a) * live;
+        float from_b = (b[line * width + column] - s.first_b) * live;
+        s.a += from_a, s.b += from_b, s.product += from_a * from_b, s.count += live;
+    }
+    float *totals[] = {&s.a, &s.b, &s.product, &s.count};
+    EACH (i, 4) {
+        *totals[i] = column_total(*totals[i], abreast);
+        __syncthreads();
+    }
+    if (thread() >= abreast || blockIdx.x * abreast + thread() >= width) return;
+    moments[column * parts + blockIdx.y] = sum_of_a(s);
+    moments[(width + column) * parts + blockIdx.y] = sum_of_products(s);
+    if (column == 0) moments[2 * width * parts + blockIdx.y] = s.count;
+}
+
+/* A warp takes each channel. */
+OP void finish_statistics(bool back, batch_norm n) {
+    int channel = blockIdx.x * WARPS + thread() / WARP;
+    if (channel < n.forward.width && back) find_statistics_gradient(n, channel);
+    if (channel < n.forward.width && !back) find_scale_and_shift(n, channel);
 }
 
 /* Adds the gradients of the lanes in `matches` to the warp's sums, in order. Eight are loaded before the first is

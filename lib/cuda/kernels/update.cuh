@@ -46,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         if (i >= p.size || member) continue;
         if (p.copies) sums[p.at + i] = sum;
         if (checking && !(p.at < TALLY_COUNT ? is_finite(sum) : is_sound(sum))) progress->fault = 1;
-        if (p.at >= TALLY_COUNT) square += sum * sum;
+        if (p.at >= TALLY_COUNT && p.at < TALLY_COUNT + job->optimizer.first_average) square += sum * sum;
     }
     if (!checking || job->optimizer.clip_norm == 0) return;
     square = block_sum(square);
@@ -59,6 +59,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
           const float *squares, int square_count, int rows, int outputs, int training) {
     if (blockIdx.x == 0 && thread() == 0) {
         job->place += rows;
+        job->draws.step++;
         if (sums) job->scales += outputs;
     }
     if (!sums || job->partial) return;
@@ -78,8 +79,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         square = block_sum(square);
     }
     for (long long i = blockIdx.x * THREADS + thread(); i < trainable; i += gridDim.x * THREADS) {
-        float gradient = gradients[i] * clip_factor(o, square);
-        if (sound) weights[i] = update_weight(o, rate, weights[i], gradient, moments, trainable, i);
+        float gradient = gradients[i], weight = weights[i];
         gradients[i] = 0;
+        if (!sound) continue;
+        if (i < o.first_average)
+            weight = update_weight(o, rate, weight, gradient * clip_factor(o, square), moments, trainable, i);
+        weights[i] = i < o.first_non_negative ? weight : update_special(o, weight, gradient, i);
     }
 }
