@@ -119,8 +119,8 @@ fetch_content() {
 # There are no CUDA headers for this build to find.
 aarch64() {
     export SYSROOT=$PWD/arm64
-    "$here/sysroot.sh" "$SYSROOT" arm64 \
-        "libc6-dev, libopenblas-openmp-dev, zlib1g-dev, libjansson-dev, libstb-dev, libexif-dev, libcsv-dev"
+    needed=$(awk '/^install_tools/, /^}/ { if ($2 ~ /-dev$/) printf ", %s", $2 }' "$root/run")
+    "$here/sysroot.sh" "$SYSROOT" arm64 "libc6-dev$needed"
     cmake -S "$root" -B build --toolchain "$here/aarch64.cmake" -DWICK_TESTS=OFF -DWICK_WERROR=ON | tee configured
     grep 'CPU alone: cuda.h, .* not found' configured
     cmake --build build
