@@ -48,7 +48,21 @@ static void wrong_shapes(void **state) {
     assert_spoils(wick_lstm(m, FLOATS(5), .units = 1), "[steps, features]", "[5]");
     assert_spoils(wick_embedding(m, IDS(1, 1, 1, 1, 1, 1, 1), .vocabulary = 2, .units = 2), "adds an axis");
     assert_spoils(wick_reshape(m, FLOATS(6), .shape = {2, {2, 4}}), "[6], has 6", "[2, 4], has 8");
-    assert_spoils(wick_reshape(m, FLOATS(6), .shape = {2, {2, WICK_ANY}}), "[2, any]", "fixed sizes");
+    assert_spoils(wick_reshape(m, FLOATS(6), .shape = {2, {4, -1}}), "has 6 elements", "4 in all, do not divide");
+    assert_spoils(wick_reshape(m, FLOATS(6), .shape = {2, {-1, -1}}), "only one size");
+    assert_spoils(wick_add(m, FLOATS(3, 2), wick_input(m, "z", WICK_F32, WICK_SHAPE(2))), "(add)", "[3, 2]", "[2]");
+    assert_spoils(wick_multiply(m, FLOATS(3)), "two or more inputs");
+    assert_spoils(wick_conv2d(m, FLOATS(4, 4, 6), .filters = 4, .kernel = {1}, .groups = 3), "6 channels", "4 filters");
+    assert_spoils(wick_conv2d_transpose(m, FLOATS(4, 4, 6), .filters = 6, .kernel = {1}, .groups = 3), "no `groups`");
+    assert_spoils(wick_conv2d(m, FLOATS(4, 4, 6), .filters = 4, .kernel = {1}, .padding = WICK_CAUSAL), "valid, same");
+    assert_spoils(wick_conv1d(m, FLOATS(4, 6), .filters = 4, .kernel = 3, .dilation = 2), "spans 5 steps", "[4, 6]");
+    assert_spoils(wick_conv1d(m, FLOATS(4, 4, 6), .filters = 4, .kernel = 3), "[steps, channels]");
+    assert_spoils(wick_conv1d(m, FLOATS(4, 6), .filters = 4, .kernel = 1 << 20), "at most 16,384");
+    assert_spoils(wick_zero_pad2d(m, FLOATS(4, 4, 6), .padding = {{1, -1}}), "holds -1");
+    assert_spoils(wick_global_avg_pool2d(m, FLOATS(4, 6)), "[height, width, channels]");
+    assert_spoils(wick_layer_norm(m, FLOATS(4), .momentum = 0.5F), "no `momentum`");
+    assert_spoils(wick_dropout(m, FLOATS(4), .rate = 1), "below 1");
+    assert_spoils(wick_parameter(m, .shape = {1, {WICK_ANY}}), "fixed sizes");
     assert_spoils(wick_concat(m, FLOATS(3, 2), wick_input(m, "z", WICK_F32, WICK_SHAPE(4, 2))), "(concat)", "[3, 2]",
                   "[4, 2]");
 }

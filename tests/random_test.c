@@ -36,7 +36,9 @@ static double loss_along(wick_model *model, const wick_data *data, wick_array we
     weight.values = values;
     wick_metrics metrics;
     assert_ok(wick_set_weights(model, &weight, 1));
-    assert_ok(wick_evaluate(model, &metrics, data));
+    wick_arrays *gradients = wick_gradients(model, &metrics, data); /* for the loss in training */
+    assert_made(gradients);
+    wick_arrays_free(gradients);
     free(values);
     return metrics.loss;
 }
@@ -69,7 +71,7 @@ static void gradients_match_finite_differences(void **state) {
     (void)state;
     wick_device *device = open_device((wick_device_opts){0});
     for (latest_seed = 0; latest_seed < (uint64_t)draws(150, 4); latest_seed++) {
-        wick_model *model = random_model(device, latest_seed, 1, true);
+        wick_model *model = random_coupled_model(device, latest_seed, 1, true);
         struct sample *sample = sample_new(model, 3, 1 + (int)latest_seed % 7, latest_seed);
         wick_arrays *weights = wick_get_weights(model), *gradients = wick_gradients(model, NULL, &sample->data);
         assert_made(weights && gradients);
@@ -90,8 +92,8 @@ static void compare_with_plain(wick_kernels kernels, uint64_t first_seed, int co
     for (latest_seed = first_seed; latest_seed < first_seed + (uint64_t)count; latest_seed++) {
         int scale = 1 + random_below(latest_seed, 0, 4), rows = 1 + random_below(latest_seed, 1, scale < 3 ? 40 : 9);
         wick_device *device = open_device((wick_device_opts){.kernels = kernels, .threads = 1 + (int)latest_seed % 3});
-        wick_model *model = random_model(device, latest_seed, scale, scale > 2);
-        wick_model *reference = random_model(plain, latest_seed, scale, scale > 2);
+        wick_model *model = random_coupled_model(device, latest_seed, scale, scale > 2);
+        wick_model *reference = random_coupled_model(plain, latest_seed, scale, scale > 2);
         assert_models_agree(model, reference, rows, 1 + random_below(latest_seed, 2, 6 * scale), latest_seed);
         wick_model_free(model);
         wick_model_free(reference);
@@ -117,7 +119,7 @@ static void plain_kernels_match_the_definition(void **state) {
 
 static wick_arrays *train_anew(uint64_t seed) {
     wick_device *device = open_device((wick_device_opts){.threads = 3});
-    wick_model *model = random_model(device, seed, 2, false);
+    wick_model *model = random_coupled_model(device, seed, 2, false);
     struct sample *sample = sample_new(model, 29, 6, seed);
     assert_ok(wick_fit(model, &sample->data, .epochs = 2, .batch_size = 12));
     wick_arrays *weights = wick_get_weights(model);

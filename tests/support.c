@@ -156,7 +156,7 @@ struct sample *sample_new(wick_model *model, int rows, int length, uint64_t seed
         wick_port port = info->outputs[i];
         wick_shape shape = with_first(rows, varies ? without_first(outputs->items[i].shape) : port.shape);
         bool sparse = port.loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
-        if (port.loss)
+        if (port.takes_target)
             sample->data.y[next++] = add_random(sample, port.name, sparse ? without_last(shape) : shape,
                                                 sparse ? last_size(shape) : 0, 0, random_key(~seed, port.name));
     }
@@ -196,12 +196,13 @@ void assert_models_agree(wick_model *model, wick_model *reference, int rows, int
     struct sample *sample = sample_new(reference, rows, length, seed);
     const wick_data *data = &sample->data;
     int batch = rows * 2 / 5 + 1; /* so that the last one is short */
-    wick_metrics got, want, evaluated;
+    wick_metrics got, want;
     assert_close_and_free(wick_predict(model, data, .batch_size = batch), wick_predict(reference, data), 1e-4);
     assert_close_and_free(wick_gradients(model, &got, data), wick_gradients(reference, &want, data), 1e-4);
-    assert_ok(wick_evaluate(model, &evaluated, data, .batch_size = rows));
     assert_true(fabs(got.loss - want.loss) <= 1e-4 * fabs(want.loss));
-    assert_true(fabs(evaluated.loss - want.loss) <= 1e-4 * fabs(want.loss));
+    assert_ok(wick_evaluate(model, &got, data, .batch_size = rows));
+    assert_ok(wick_evaluate(reference, &want, data, .batch_size = rows));
+    assert_true(fabs(got.loss - want.loss) <= 1e-4 * fabs(want.loss));
     assert_close_and_free(change_in_an_epoch(model, data, batch), change_in_an_epoch(reference, data, batch), 1e-2);
     sample_free(sample);
 }

@@ -56,6 +56,12 @@ void sample_free(struct sample *sample);
  * has no kink in any activation or loss. No weight is left at 0. */
 wick_model *random_model(wick_device *device, uint64_t seed, int scale, bool smooth);
 
+/* Its batch norms need not be frozen, so its batches cannot be split. */
+wick_model *random_coupled_model(wick_device *device, uint64_t seed, int scale, bool smooth);
+
+/* For loading either from a file. */
+extern const wick_function *const random_model_functions[];
+
 /* Two models of the same weights must agree in predictions, losses and gradients, and after an epoch of small batches.
  */
 void assert_models_agree(wick_model *model, wick_model *reference, int rows, int length, uint64_t seed);

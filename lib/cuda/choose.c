@@ -37,7 +37,7 @@ static wick_kernels policy(const struct step *step) {
 
 static bool wants_vendor(const struct step *step, const struct op *op) {
     struct tiling tiling;
-    if (is_conv(op) ? op->conv.groups > 1 : op->in[LSTM_STATE]) return false;
+    if (op->kind == OP_LSTM && op->in[LSTM_STATE]) return false;
     if (policy(step) != WICK_KERNELS_AUTO) return policy(step) == WICK_KERNELS_VENDOR;
     if (!is_conv(op)) return !is_small_lstm(step, op);
     return !is_narrow(step, op, &tiling) && !is_small_product(step, op->conv);

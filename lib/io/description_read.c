@@ -37,12 +37,13 @@ static bool read_margins(const json_t *json, int *margins) {
     return true;
 }
 
-static bool read_shape(const json_t *json, wick_shape *shape) {
+static bool read_shape(const struct option *option, const json_t *json, wick_shape *shape) {
     bool good = json_is_array(json) && json_array_size(json) < WICK_MAX_RANK;
     for (shape->rank = 0; good && (size_t)shape->rank < json_array_size(json); shape->rank++) {
         const json_t *size = json_array_get(json, (size_t)shape->rank);
         shape->size[shape->rank] = WICK_ANY;
-        good = json_is_null(size) || json_number_value(size) == WICK_ANY || read_size(size, &shape->size[shape->rank]);
+        bool is_open = json_is_null(size) || (option->fallback != 0 && json_number_value(size) == option->fallback);
+        good = is_open || read_size(size, &shape->size[shape->rank]);
     }
     return good;
 }
@@ -53,7 +54,7 @@ static wick_status read_option(const struct option *option, const json_t *json, 
     case OPTION_COUNT: return read_size(json, value) ? WICK_OK : wrong(key, "a whole number from 1 to 2^28");
     case OPTION_PAIR: return read_pair(json, value) ? WICK_OK : wrong(key, "two whole numbers from 1, such as [3, 3]");
     case OPTION_SHAPE:
-        return read_shape(json, value) ? WICK_OK : wrong(key, "a list of up to 7 sizes, each from 1 or null");
+        return read_shape(option, json, value) ? WICK_OK : wrong(key, "a list of up to 7 sizes, each from 1 or null");
     case OPTION_MARGINS:
         return read_margins(json, value) ? WICK_OK : wrong(key, "whole numbers, as [[top, bottom], [left, right]]");
     case OPTION_LAYER:

@@ -13,8 +13,9 @@ static wick_status shape(const struct wick_layer *layer, const wick_shape *in, w
 static void declare_weights(struct wick_layer *layer) {
     const wick_norm_opts *opts = layer->opts;
     wick_shape channels = WICK_SHAPE(last_size(layer->shape));
-    declare_weight(layer, opts->no_scale ? (struct weight){0} : (struct weight){"gamma", channels, .value = 1});
-    declare_weight(layer, opts->no_center ? (struct weight){0} : (struct weight){"beta", channels, .value = 0});
+    struct weight left_out = {.shape = WICK_SHAPE(0)};
+    declare_weight(layer, opts->no_scale ? left_out : (struct weight){"gamma", channels, .value = 1});
+    declare_weight(layer, opts->no_center ? left_out : (struct weight){"beta", channels, .value = 0});
     if (layer->type == &layer_norm_layer) return;
     declare_weight(layer, (struct weight){"moving_mean", channels, .role = WEIGHT_AVERAGE});
     declare_weight(layer, (struct weight){"moving_variance", channels, .value = 1, .role = WEIGHT_AVERAGE});
