@@ -38,7 +38,7 @@ static void models_read_back_the_same(void **state) {
         if (seed % 2) assert_ok(wick_fit(model, &sample->data));
         assert_ok(wick_save(model, scratch_path("first")));
         wick_model *loaded =
-            wick_load(device, scratch_path("first"), &(wick_model_opts){.functions = random_model_functions});
+            wick_load(device, scratch_path("first"), &(wick_model_opts){seed, random_model_functions});
         assert_ok(wick_save(loaded, scratch_path("second")));
         assert_same_files("first", "second");
         assert_ok(wick_fit(model, &sample->data, .no_shuffle = true));
