@@ -52,11 +52,19 @@ static wick_status check_size(int64_t height, int64_t width, wick_status refusal
                 count_phrase(WICK_MAX_PIXELS).text, (long long)width, (long long)height);
 }
 
+static wick_status out_of_memory(void) {
+    return fail(WICK_NO_MEMORY, "the host is out of memory for its pixels");
+}
+
 static wick_status decode(FILE *file, size_t file_bytes, struct image *image) {
     if (!file_bytes) return fail(WICK_BAD_FILE, "it is empty");
+    errno = 0; /* which alone tells stb's lack of memory from a fault in the file */
     if (!read_header(file, image))
-        return fail(WICK_BAD_FILE, "it is damaged, far too large, or not a JPEG, PNG, BMP or GIF image; convert any "
-                                   "other kind to one of those");
+        return errno == ENOMEM ? out_of_memory()
+                               : fail(WICK_BAD_FILE,
+                                      "it is damaged, or over the limit of %s pixels, or not a JPEG, PNG, BMP or GIF "
+                                      "image; convert any other kind to one of those",
+                                      count_phrase(WICK_MAX_PIXELS).text);
     int64_t height = llabs(image->height), width = image->width; /* A BMP from the top down has a negative height. */
     TRY(check_size(height, width, WICK_BAD_FILE));
 
@@ -64,12 +72,11 @@ static wick_status decode(FILE *file, size_t file_bytes, struct image *image) {
     stb_growth_limit = 2 * (file_bytes + 8 * (size_t)((height + 1) * (width + 1))) + WICK_MIB(1);
     struct source source = {file, false};
     rewind(file);
-    errno = 0;
     image->pixels =
         stbi_load_from_callbacks(&source_calls, &source, &image->width, &image->height, &image->channels, 0);
     if (source.ran_out) return fail(WICK_BAD_FILE, "it is truncated: it ends before its image does");
     if (image->pixels) return WICK_OK;
-    if (errno == ENOMEM) return fail(WICK_NO_MEMORY, "the host is out of memory for its pixels");
+    if (errno == ENOMEM) return out_of_memory();
     return fail(WICK_BAD_FILE, "it is damaged, or of a rare kind that wick cannot read (%s)",
                 stbi_failure_reason() ? stbi_failure_reason() : "no reason given");
 }
@@ -146,7 +153,7 @@ static wick_status resize(struct image *image, int height, int width) {
     bool resized =
         stbir_resize_uint8(image->pixels, image->width, image->height, 0, next.pixels, width, height, 0, next.channels);
     replace(image, next);
-    return resized ? WICK_OK : fail(WICK_NO_MEMORY, "the host is out of memory for resizing it");
+    return resized ? WICK_OK : out_of_memory();
 }
 
 /* ---- Files ----------------------------------------------------------------------------------------------------- */

@@ -35,9 +35,9 @@ static const char *value_of(const char *dictionary, const char *key) {
 }
 
 static wick_status parse_type(const char *text, struct header *header) {
-    static const char known[] = "b1 u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8 ";
-    char order[2], code[4] = "   ", quote[2];
-    if (sscanf(text, "%1[<>|=]%2c%1['\"]", order, code, quote) != 3 || !strstr(known, code))
+    static const char known[] = "b1 u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8";
+    char order[2], code[3] = "", quote[2];
+    if (sscanf(text, "%1[<>|=]%1[buif]%1[1248]%1['\"]", order, code, code + 1, quote) != 4 || !strstr(known, code))
         return fail(WICK_BAD_FILE, "its dtype is not bool, an integer or a float of up to 64 bits; save it with "
                                    "astype(\"float32\"), and without fields, text or objects");
     header->kind = code[0];

@@ -60,8 +60,14 @@ static void idx_files(void **state) {
     mutate(fuzz_idx, WICK_SOURCE "/tests/fuzz/seeds/images.idx.gz");
 }
 
+static void npy_files(void **state) {
+    (void)state;
+    mutate(fuzz_npy, WICK_SOURCE "/tests/fuzz/seeds/bytes.npy");
+    mutate(fuzz_npy, WICK_SOURCE "/tests/fuzz/seeds/fortran.npy");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(descriptions), cmocka_unit_test(saved_models),
-                                       cmocka_unit_test(idx_files)};
+                                       cmocka_unit_test(idx_files), cmocka_unit_test(npy_files)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

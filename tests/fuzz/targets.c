@@ -53,6 +53,10 @@ bool fuzz_idx(const uint8_t *bytes, size_t count) {
     return read_with(wick_read_idx, bytes, count);
 }
 
+bool fuzz_npy(const uint8_t *bytes, size_t count) {
+    return read_with(wick_read_npy, bytes, count);
+}
+
 static void check_description(const wick_model *model) {
     char *first = NULL, *second = NULL;
     wick_model *copy = wick_model_new(model->device, NULL);

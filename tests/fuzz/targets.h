@@ -10,6 +10,7 @@ bool fuzz_load(const uint8_t *bytes, size_t count);
 
 bool fuzz_safetensors(const uint8_t *bytes, size_t count);
 bool fuzz_idx(const uint8_t *bytes, size_t count);
+bool fuzz_npy(const uint8_t *bytes, size_t count);
 
 /* After a mutation has changed a safetensors file's size, takes the change to be in its header, and mends the length
  * that says so. Otherwise few mutations would get past the first check. */
