@@ -10,6 +10,7 @@ bool check_command(int argc, char **argv);
 bool doctor_command(int argc, char **argv);
 bool explain_command(int argc, char **argv);
 bool fit_command(int argc, char **argv);
+bool plot_command(int argc, char **argv);
 bool predict_command(int argc, char **argv);
 bool summary_command(int argc, char **argv);
 

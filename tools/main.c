@@ -9,6 +9,7 @@ static const struct command {
     const char *about;
 } commands[] = {
     {"summary", summary_command, "print a model's layers, shapes and parameters"},
+    {"plot", plot_command, "draw a model's graph"},
     {"explain", explain_command, "print the ops of a training step, their kernels and the memory plan"},
     {"fit", fit_command, "train a model on a file of tensors"},
     {"predict", predict_command, "write a model's outputs for a file of tensors"},
