@@ -23,7 +23,7 @@ static void assert_predicts(wick_model *model, wick_array x, wick_array want) {
 
 static wick_metrics evaluate(wick_model *model, wick_array x, wick_array y, int batch) {
     wick_metrics metrics;
-    assert_ok(wick_evaluate(model, &metrics, (&(wick_data){{x}, {y}}), .batch_size = batch));
+    assert_ok(wick_evaluate(model, &metrics, (&(wick_data){.x = {x}, .y = {y}}), .batch_size = batch));
     return metrics;
 }
 
@@ -31,14 +31,14 @@ static void bad_ids_and_labels_change_no_weight(void **state) {
     wick_model *model = text_model(device, 0, (wick_compile_opts){0});
     wick_arrays *before = wick_get_weights(model);
     int32_t ids[] = {1, 2, 3, 4, 1, 5}, labels[] = {0, 1, 3};
-    wick_data data = {{WICK_ARRAY(NULL, ids, 3, 2)}, {WICK_ARRAY(NULL, labels, 3)}};
+    wick_data data = {.x = {WICK_ARRAY(NULL, ids, 3, 2)}, .y = {WICK_ARRAY(NULL, labels, 3)}};
     (void)state;
     assert_refused(wick_fit(model, &data, .batch_size = 1), "input \"ids\"", "row 2 holds the id 5", "0 to 4");
     ids[5] = -1;
     assert_refused(!wick_predict(model, &data), "row 2 holds the id -1");
     ids[5] = 0;
     assert_refused(wick_fit(model, &data, .batch_size = 1), "\"class\"", "row 2 holds the label 3", "0 to 2");
-    wick_data good = {{WICK_ARRAY(NULL, ids, 2, 2)}, {WICK_ARRAY(NULL, labels, 2)}};
+    wick_data good = {.x = {WICK_ARRAY(NULL, ids, 2, 2)}, .y = {WICK_ARRAY(NULL, labels, 2)}};
     assert_refused(wick_fit(model, &good, .validation = &data), "the validation data", "label 3");
     data.x[0].type = WICK_F32;
     assert_refused(wick_fit(model, &data), "each id must be an integer");
@@ -51,7 +51,7 @@ static void bad_ids_and_labels_change_no_weight(void **state) {
 static void a_nan_is_traced_to_its_row(void **state) {
     wick_model *model = echo_model(WICK_SHAPE(2), WICK_MSE);
     float x[] = {0, 0, 0, NAN, 0, 0}, y[] = {0, 0, 0, 0, -INFINITY, 0};
-    wick_data data = {{WICK_ARRAY("x", x, 3, 2)}, {WICK_ARRAY("x", y, 3, 2)}};
+    wick_data data = {.x = {WICK_ARRAY("x", x, 3, 2)}, .y = {WICK_ARRAY("x", y, 3, 2)}};
     (void)state;
     assert_refused(wick_fit(model, &data), "the input \"x\"", "row 1 holds a NaN, at element 1");
     x[3] = 0;
@@ -88,10 +88,10 @@ static void arrays_must_match_the_model_and_each_other(void **state) {
     };
     (void)state;
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        wick_data data = {{cases[i].a, cases[i].b}, {cases[i].y}};
+        wick_data data = {.x = {cases[i].a, cases[i].b}, .y = {cases[i].y}};
         assert_refused(wick_fit(m, &data), cases[i].words[0], cases[i].words[1]);
     }
-    wick_data data = {{bs, as}, {ys}};
+    wick_data data = {.x = {bs, as}, .y = {ys}};
     assert_refused(wick_fit(m, NULL), "the data is NULL");
     assert_refused(wick_fit(m, &data, .batch_size = -1), "`batch_size` is -1");
     assert_refused(wick_fit(m, &data, .epochs = -1), "`epochs` is -1");
@@ -131,8 +131,9 @@ static void rows_may_overlap_or_lie_apart(void **state) {
     y.shape = x.shape = WICK_SHAPE(3);
     y.values = apart + 1;
     y.name = "y";
-    assert_ok(wick_fit(strided, (&(wick_data){{x}, {y}}), .epochs = 2, .batch_size = 2));
-    assert_ok(wick_fit(packed, (&(wick_data){{x}, {WICK_ARRAY("y", series + 1, 3)}}), .epochs = 2, .batch_size = 2));
+    assert_ok(wick_fit(strided, (&(wick_data){.x = {x}, .y = {y}}), .epochs = 2, .batch_size = 2));
+    assert_ok(wick_fit(packed, (&(wick_data){.x = {x}, .y = {WICK_ARRAY("y", series + 1, 3)}}), .epochs = 2,
+                       .batch_size = 2));
     assert_same_weights(strided, packed);
     wick_model_free(strided);
     wick_model_free(packed);

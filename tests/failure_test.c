@@ -43,8 +43,8 @@ struct outcome {
 static wick_status train_save_and_load(wick_device *device, const uint8_t *pixels, struct outcome *outcome) {
     static const int32_t words[ROWS * STEPS] = {1, 2, 0, 0, 3, 1, 2, 2, 2, 3, 0, 0, 1, 0, 3};
     static const float targets[ROWS] = {1, -1, 0.5F, 2, 0};
-    wick_data data = {{WICK_ARRAY("words", words, ROWS, STEPS), WICK_ARRAY("image", pixels, ROWS, SIDE, SIDE)},
-                      {WICK_ARRAY("y", targets, ROWS)}};
+    wick_data data = {.x = {WICK_ARRAY("words", words, ROWS, STEPS), WICK_ARRAY("image", pixels, ROWS, SIDE, SIDE)},
+                      .y = {WICK_ARRAY("y", targets, ROWS)}};
     const wick_data *validation = strcmp(wick_device_name(device), "cpu") == 0 ? &data : NULL; /* slow to simulate */
     wick_model *model = build(device);
     outcome->saved = model && !wick_fit(model, &data, .epochs = 2, .batch_size = ROWS, .validation = validation) &&

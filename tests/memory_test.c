@@ -224,7 +224,7 @@ static void a_thousand_lengths_level_off(void **state) {
     size_t early_peak = 0;
     for (int call = 0; call < 1000; call++) {
         int length = 1 + call * 377 % 1000;
-        wick_data data = {{WICK_ARRAY("ids", ids, 1, length)}, {WICK_ARRAY("table", targets, 1, length, 16)}};
+        wick_data data = {.x = {WICK_ARRAY("ids", ids, 1, length)}, .y = {WICK_ARRAY("table", targets, 1, length, 16)}};
         wick_metrics metrics;
         assert_ok(wick_evaluate(model, &metrics, &data));
         if (call == 20) early_peak = wick_memory(device).peak;
@@ -256,7 +256,7 @@ static void check_one_batch(int rows, int features) {
     kernel[features - 1] = 1;
     assert_ok(wick_set_weights(model, &WICK_ARRAY("y/kernel", kernel, features, 1), 1));
 
-    wick_data data = {{WICK_ARRAY("x", series, rows, features)}, {WICK_ARRAY("y", zeros, rows)}};
+    wick_data data = {.x = {WICK_ARRAY("x", series, rows, features)}, .y = {WICK_ARRAY("y", zeros, rows)}};
     data.x[0].row_stride = 1;
     wick_arrays *gradients = wick_gradients(model, NULL, &data);
     assert_made(gradients);

@@ -63,7 +63,7 @@ static void texts_and_zeros_are_kept(void **state) {
     model = wick_load(device, scratch_path("model"), NULL);
     assert_string_equal(wick_get_text(model, "wick"), text);
     assert_null(wick_get_text(model, "key"));
-    wick_data data = {{WICK_ARRAY("x", (float[]){1}, 1)}, {WICK_ARRAY("y", (float[]){5}, 1)}};
+    wick_data data = {.x = {WICK_ARRAY("x", (float[]){1}, 1)}, .y = {WICK_ARRAY("y", (float[]){5}, 1)}};
     assert_ok(wick_fit(model, &data));
     assert_true(weight_at(model, "y/kernel", 0) == 1);
     wick_model_free(model);
@@ -98,8 +98,8 @@ static void a_file_of_version_1_still_opens(void **state) {
     uint8_t pixels[] = {0, 40, 80, 120, 160, 200, 240, 20, 60, 100, 140, 180, 220, 255, 30, 90, 150, 210};
     int32_t ids[] = {3, 1, 0, 0, 2, 2}, labels[] = {2, 0};
     float classes[] = {0.336339F, 0.02981303F, 0.633848F, 0.4598772F, 0.03921224F, 0.5009106F};
-    wick_data data = {{WICK_ARRAY("image", pixels, 2, 3, 3), WICK_ARRAY("ids", ids, 2, 3)},
-                      {WICK_ARRAY("class", labels, 2)}};
+    wick_data data = {.x = {WICK_ARRAY("image", pixels, 2, 3, 3), WICK_ARRAY("ids", ids, 2, 3)},
+                      .y = {WICK_ARRAY("class", labels, 2)}};
     (void)state;
     wick_arrays *got = wick_predict(model, &data);
     assert_close(got, &(wick_arrays){1, &WICK_ARRAY("class", classes, 2, 3)}, 1e-5);

@@ -11,7 +11,7 @@ static wick_device *device;
 static const float ones[64] = {1, 1, 1, 1}, zeros[64];
 
 static wick_data pairs(const float *x, const float *y, int rows) {
-    return (wick_data){{WICK_ARRAY("x", x, rows)}, {WICK_ARRAY("y", y, rows)}};
+    return (wick_data){.x = {WICK_ARRAY("x", x, rows)}, .y = {WICK_ARRAY("y", y, rows)}};
 }
 
 struct record {
@@ -90,7 +90,7 @@ static void an_absent_embedding_row_keeps_moving(void **state) {
     wick_output(m, wick_embedding(m, x, .name = "y", .vocabulary = 2, .units = 1), .loss = WICK_MSE);
     assert_ok(wick_compile(m, .optimizer = WICK_SGD, .learning_rate = 0.1F, .momentum = 0.5F));
     assert_ok(wick_set_weights(m, &WICK_ARRAY("y/embeddings", ones, 2, 1), 1));
-    wick_data data = {{WICK_ARRAY("x", ((int32_t[]){0, 1, 1}), 3)}, {WICK_ARRAY("y", zeros, 3, 1)}};
+    wick_data data = {.x = {WICK_ARRAY("x", ((int32_t[]){0, 1, 1}), 3)}, .y = {WICK_ARRAY("y", zeros, 3, 1)}};
     (void)state;
     assert_ok(wick_fit(m, &data, .batch_size = 1, .no_shuffle = true));
     assert_near(weight_at(m, "y/embeddings", 0), 1 - 0.2 - 0.1 - 0.05);

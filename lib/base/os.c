@@ -2,9 +2,11 @@
 #include "base/host.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -80,26 +82,47 @@ wick_status os_open_file(const char *path, FILE **file, size_t *bytes) {
     return *file ? WICK_OK : file_error("read", path, errno);
 }
 
+/* A draft has a fixed name, so one that a killed process left is taken over by the next save. Saves that meet take
+ * turns by its lock, and one that has waited finds the draft renamed and starts another. NULL leaves an errno. */
+static FILE *open_draft(const char *path) {
+    for (;;) {
+        struct stat mine, named;
+        int draft = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, DEFFILEMODE);
+        if (draft < 0) return NULL;
+        while (flock(draft, LOCK_EX) && errno == EINTR) continue;
+        bool is_stale = !fstat(draft, &mine) && (lstat(path, &named) || named.st_ino != mine.st_ino);
+        FILE *file = is_stale || ftruncate(draft, 0) ? NULL : fdopen(draft, "wb");
+        if (file) return file;
+        int error = errno;
+        close(draft);
+        if (is_stale) continue;
+        unlink(path);
+        errno = error;
+        return NULL;
+    }
+}
+
 /* Gives 0 or an errno. The draft gets the permissions of the file that it will replace, if there is one. */
 static int write_draft(FILE *draft, const struct stat *old, void (*write)(FILE *, const void *), const void *content) {
-    errno = 0;
     if (old) fchmod(fileno(draft), old->st_mode & ALLPERMS);
+    errno = 0;
     if (write) write(draft, content);
-    int error = ferror(draft) || fflush(draft) || fsync(fileno(draft)) ? (errno ? errno : EIO) : 0;
-    return fclose(draft) && !error ? errno : error;
+    return ferror(draft) || fflush(draft) || fsync(fileno(draft)) ? (errno ? errno : EIO) : 0;
 }
 
 static int replace(const char *path, const struct stat *old, void (*write)(FILE *, const void *), const void *content) {
-    static atomic_uint drafts;
     if (old && access(path, W_OK)) return errno; /* A rename would not mind that the file is read-only. */
 
-    char *draft_path = host_format("%s.%d-%u.part", path, getpid(), drafts++);
+    char *draft_path = host_format("%s.part", path);
     if (!draft_path) return ENOMEM;
-    unlink(draft_path); /* left by a killed process that had our number */
-    FILE *draft = fopen(draft_path, "wbxe");
+    FILE *draft = open_draft(draft_path);
     int error = draft ? write_draft(draft, old, write, content) : errno;
-    if (write && !error && rename(draft_path, path)) error = errno;
-    if (!write || error) unlink(draft_path);
+    if (draft) {
+        if (write && !error && rename(draft_path, path)) error = errno;
+        if (!write || error) unlink(draft_path);
+        flock(fileno(draft), LOCK_UN); /* closing would not, if a forked child has the file open too */
+        fclose(draft);
+    }
     free(draft_path);
     return error;
 }

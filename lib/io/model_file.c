@@ -1,11 +1,9 @@
 /* Saving and loading a model: its description, its weights, the state of its training, and the caller's text. */
 #include "base/os.h"
+#include "io/course_file.h"
 #include "io/description.h"
 #include "io/safetensors.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 
 enum { MAX_DESCRIPTION_BYTES = 16 << 20, NAME_BYTES = MAX_NAME_BYTES + 64 };
@@ -32,36 +30,44 @@ wick_status wick_check_writable(const char *path) {
     return os_replace_file(path, NULL, NULL);
 }
 
-/* How many moments the file keeps for a weight. Before the first step they are all zero, and none is kept. */
-static int saved_moments(const wick_model *model, const struct weight *weight) {
-    return !has_gradient(weight) || !model->info.steps ? 0 : moment_count(device_optimizer(model));
+/* A tensor of the file, and where its values are in the model. */
+struct saved {
+    const char *name;
+    const struct weight *weight;
+    struct store *store;
+    size_t offset;
+};
+
+typedef wick_status tensor_visit(wick_model *model, struct saved saved, void *context);
+
+/* What training keeps beside one weight. Before the first step the moments are all zero, and are left out. */
+static wick_status visit_training(wick_model *model, const struct weight *weight, tensor_visit *visit, void *context) {
+    char name[NAME_BYTES];
+    int moments = has_gradient(weight) && model->info.steps ? moment_count(device_optimizer(model)) : 0;
+    for (int moment = 0; moment < moments; moment++) {
+        bool is_square = moment == 1 || model->optimizer.optimizer == WICK_RMSPROP;
+        size_t offset = (size_t)moment * model->trainable + weight->offset;
+        snprintf(name, sizeof name, "%s%s/%s", train_prefix, weight->path, is_square ? "square" : "mean");
+        TRY(visit(model, (struct saved){name, weight, &model->moments, offset}, context));
+    }
+    if (!model->course.has_spare || weight->role == WEIGHT_FROZEN) return WICK_OK;
+    snprintf(name, sizeof name, "%s%s/%s", train_prefix, weight->path, model->course.is_swapped ? "latest" : "best");
+    return visit(model, (struct saved){name, weight, &model->course.spare, weight->offset}, context);
 }
 
-static void name_moment(const wick_model *model, const struct weight *weight, int moment, char *name) {
-    bool is_square = moment == 1 || model->optimizer.optimizer == WICK_RMSPROP;
-    snprintf(name, NAME_BYTES, "%s%s/%s", train_prefix, weight->path, is_square ? "square" : "mean");
-}
-
-static size_t moment_offset(const wick_model *model, const struct weight *weight, int moment) {
-    return (size_t)moment * model->trainable + weight->offset;
+static wick_status visit_tensors(wick_model *model, tensor_visit *visit, void *context) {
+    for (int i = 0; i < model->weight_count; i++) {
+        const struct weight *weight = model->weight_list[i];
+        TRY(visit(model, (struct saved){weight->path, weight, model->weights, weight->offset}, context));
+    }
+    for (int i = 0; i < model->weight_count; i++) TRY(visit_training(model, model->weight_list[i], visit, context));
+    return WICK_OK;
 }
 
 /* ---- Saving ---- */
 
-static wick_status add_moments(wick_model *model, wick_arrays *arrays) {
-    for (int i = 0; i < model->weight_count; i++)
-        for (int moment = 0; moment < saved_moments(model, model->weight_list[i]); moment++) {
-            const struct weight *weight = model->weight_list[i];
-            char name[NAME_BYTES];
-            name_moment(model, weight, moment, name);
-            TRY(add_weight_array(model, &model->moments, moment_offset(model, weight, moment), name, weight->shape,
-                                 arrays));
-        }
-    return WICK_OK;
-}
-
-static int set_number(json_t *metadata, const char *key, uint64_t number) {
-    return json_object_set_new(metadata, key, json_sprintf("%" PRIu64, number));
+static wick_status add_tensor(wick_model *model, struct saved saved, void *arrays) {
+    return add_weight_array(model, saved.store, saved.offset, saved.name, saved.weight->shape, arrays);
 }
 
 static wick_status fill_metadata(const wick_model *model, json_t *metadata) {
@@ -69,10 +75,6 @@ static wick_status fill_metadata(const wick_model *model, json_t *metadata) {
     TRY(write_description(model, &description));
     int failed = json_object_set_new(metadata, "wick", json_string(description));
     free(description);
-    if (model->info.steps)
-        failed |= set_number(metadata, "train/steps", (uint64_t)model->info.steps) ||
-                  set_number(metadata, "train/epochs", (uint64_t)model->info.epochs) ||
-                  set_number(metadata, "train/seed", model->seed);
     const char *key;
     json_t *text;
     json_object_foreach(model->texts, key, text) {
@@ -80,14 +82,14 @@ static wick_status fill_metadata(const wick_model *model, json_t *metadata) {
         failed |= json_object_set(metadata, full_key, text);
         free(full_key);
     }
-    return failed ? json_failure() : WICK_OK;
+    return failed ? json_failure() : write_course(model, metadata);
 }
 
 wick_status wick_save(wick_model *model, const char *path) {
-    wick_arrays *arrays = wick_get_weights(model);
+    wick_arrays *arrays = need_idle(model) || initialize_weights(model) ? NULL : arrays_new();
     if (!arrays) return failure();
     json_t *metadata = json_object();
-    wick_status status = add_moments(model, arrays);
+    wick_status status = visit_tensors(model, add_tensor, arrays);
     if (!status) status = fill_metadata(model, metadata);
     if (!status) status = write_safetensors(path, arrays->items, arrays->count, metadata);
     json_decref(metadata);
@@ -97,15 +99,6 @@ wick_status wick_save(wick_model *model, const char *path) {
 
 /* ---- Loading ---- */
 
-static wick_status get_number(const json_t *metadata, const char *key, uint64_t most, uint64_t *number) {
-    const char *text = json_string_value(json_object_get(metadata, key));
-    char *end = NULL;
-    errno = 0;
-    if (text && *text >= '0' && *text <= '9') *number = strtoull(text, &end, 10);
-    if (end && !*end && !errno && *number <= most) return WICK_OK;
-    return fail(WICK_BAD_FILE, "its \"%s\" is missing, or is not a whole number up to %" PRIu64, key, most);
-}
-
 static wick_status load_metadata(wick_model *model, json_t *metadata) {
     const char *key;
     json_t *text;
@@ -113,41 +106,46 @@ static wick_status load_metadata(wick_model *model, json_t *metadata) {
         if (starts_with(key, user_prefix))
             TRY(wick_set_text(model, key + strlen(user_prefix), json_string_value(text)));
     }
-    if (!json_object_get(metadata, "train/steps")) return WICK_OK;
-    uint64_t steps = 0, epochs = 0;
-    TRY(get_number(metadata, "train/steps", INT64_MAX / 2, &steps));
-    TRY(get_number(metadata, "train/epochs", INT_MAX / 2, &epochs));
-    model->info.steps = (int64_t)steps;
-    model->info.epochs = (int)epochs;
-    return get_number(metadata, "train/seed", UINT64_MAX, &model->seed);
+    return read_course(model, metadata);
 }
 
-/* Checks the tensor of that name against the weight, or with a store, copies it there. Marks it as used. */
-static wick_status load_tensor(wick_model *model, const wick_arrays *arrays, bool *used, const char *name,
-                               const struct weight *weight, struct store *store, size_t offset) {
-    const wick_array *array = wick_arrays_find(arrays, name);
-    if (!array) return fail(WICK_BAD_FILE, "it lacks the tensor \"%s\", which its description needs", name);
-    used[array - arrays->items] = true;
-    if (!store) return check_weight(weight, array);
-    return store_write(model, store, offset, wick_elements(weight->shape), array->values);
+struct loading {
+    const wick_arrays *arrays;
+    json_t *places; /* of the arrays that have not been loaded, by name */
+};
+
+static const wick_array *find_tensor(const struct loading *loading, const char *name) {
+    const json_t *place = json_object_get(loading->places, name);
+    return place ? &loading->arrays->items[json_integer_value(place)] : NULL;
 }
 
-/* Without `copy` it only checks, so that a description cannot ask for more memory than its file backs up. */
-static wick_status load_tensors(wick_model *model, const wick_arrays *arrays, bool *used, bool copy) {
-    for (int i = 0; i < model->weight_count; i++) {
-        const struct weight *weight = model->weight_list[i];
-        TRY(load_tensor(model, arrays, used, weight->path, weight, copy ? model->weights : NULL, weight->offset));
-        for (int moment = 0; moment < saved_moments(model, weight); moment++) {
-            char name[NAME_BYTES];
-            name_moment(model, weight, moment, name);
-            TRY(load_tensor(model, arrays, used, name, weight, copy ? &model->moments : NULL,
-                            moment_offset(model, weight, moment)));
-        }
+static wick_status check_tensor(wick_model *model, struct saved saved, void *loading) {
+    const wick_array *array = find_tensor(loading, saved.name);
+    (void)model;
+    if (!array) return fail(WICK_BAD_FILE, "it lacks the tensor \"%s\", which its description needs", saved.name);
+    return check_weight(saved.weight, array);
+}
+
+static wick_status load_tensor(wick_model *model, struct saved saved, void *context) {
+    struct loading *loading = context;
+    const wick_array *array = find_tensor(loading, saved.name);
+    json_object_del(loading->places, saved.name);
+    return store_write(model, saved.store, saved.offset, wick_elements(array->shape), array->values);
+}
+
+/* All are checked first, so that a description cannot ask for more memory than its file backs up. */
+static wick_status load_tensors(wick_model *model, struct loading *loading) {
+    const char *name;
+    json_t *place;
+    for (int i = 0; i < loading->arrays->count; i++)
+        if (json_object_set_new(loading->places, loading->arrays->items[i].name, json_integer(i)))
+            return json_failure();
+    TRY(visit_tensors(model, check_tensor, loading));
+    TRY(visit_tensors(model, load_tensor, loading));
+    json_object_foreach(loading->places, name, place) {
+        if (!starts_with(name, train_prefix))
+            return fail(WICK_BAD_FILE, "it has the tensor \"%s\", which is no weight of its description", name);
     }
-    for (int i = 0; i < arrays->count; i++)
-        if (!used[i] && !starts_with(arrays->items[i].name, train_prefix))
-            return fail(WICK_BAD_FILE, "it has the tensor \"%s\", which is no weight of its description",
-                        arrays->items[i].name);
     return WICK_OK;
 }
 
@@ -157,10 +155,9 @@ static wick_status load_contents(wick_model *model, const wick_arrays *arrays, j
         return fail(WICK_BAD_FILE, "it holds tensors, but no model: its metadata has no \"wick\" description");
     TRY(read_description(model, json_string_value(description), json_string_length(description)));
     TRY(load_metadata(model, metadata));
-    bool *used = NEW(bool, arrays->count);
-    wick_status status = used ? load_tensors(model, arrays, used, false) : failure();
-    if (!status) status = load_tensors(model, arrays, used, true);
-    free(used);
+    struct loading loading = {arrays, json_object()};
+    wick_status status = load_tensors(model, &loading);
+    json_decref(loading.places);
     return status;
 }
 
@@ -189,21 +186,40 @@ static wick_status load_bare(wick_model *model, FILE *file, size_t bytes) {
 }
 
 /* The length that starts a safetensors file has zero bytes in it, and JSON text has none. */
-static wick_status load_file(wick_model *model, const char *path) {
-    FILE *file;
-    size_t bytes;
+static wick_status load_file(wick_model *model, FILE *file, size_t bytes) {
     char start[8] = "";
-    TRY(os_open_file(path, &file, &bytes));
     bool is_text = fread(start, sizeof start, 1, file) == 1 && !memchr(start, 0, sizeof start);
     rewind(file);
-    wick_status status = is_text ? load_bare(model, file, bytes) : load_saved(model, file, bytes);
-    fclose(file);
-    return status ? fail(status == WICK_INVALID ? WICK_BAD_FILE : status, "%s: %s", path, wick_error()) : WICK_OK;
+    return is_text ? load_bare(model, file, bytes) : load_saved(model, file, bytes);
+}
+
+/* Closes the file, and gives the model, or frees it if that fails. */
+static wick_model *load_and_close(wick_model *model, FILE *file, size_t bytes, const char *name) {
+    wick_status status = file ? load_file(model, file, bytes) : failure();
+    if (file) fclose(file);
+    if (!status) return model;
+    if (file) record_error(status == WICK_INVALID ? WICK_BAD_FILE : status, "%s: %s", name, wick_error());
+    wick_model_free(model);
+    return NULL;
 }
 
 wick_model *wick_load_with(wick_device *device, const char *path, const wick_model_opts *opts, size_t opts_size) {
     wick_model *model = wick_model_new_with(device, opts, opts_size);
-    if (!model || !load_file(model, path)) return model;
-    wick_model_free(model);
-    return NULL;
+    FILE *file;
+    size_t bytes = 0;
+    if (!model) return NULL;
+    if (os_open_file(path, &file, &bytes)) file = NULL;
+    return load_and_close(model, file, bytes, path);
+}
+
+wick_model *wick_load_memory_with(wick_device *device, const void *bytes, size_t count, const wick_model_opts *opts,
+                                  size_t opts_size) {
+    wick_model *model = wick_model_new_with(device, opts, opts_size);
+    if (!model) return NULL;
+    FILE *file = bytes && count ? fmemopen((void *)bytes, count, "rb") : NULL;
+    if (!bytes || !count)
+        record_error(WICK_INVALID, "there are no bytes to load a model from");
+    else if (!file)
+        record_error(WICK_NO_MEMORY, "the host is out of memory");
+    return load_and_close(model, file, count, "the model in memory");
 }

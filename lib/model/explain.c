@@ -73,7 +73,7 @@ static void print_plan(const struct pass *pass, const struct booking *booking, F
 static wick_status explain(const wick_explain_opts *opts, struct pass *pass) {
     struct booking booking;
     TRY(describe_data(opts->model, opts->length ? opts->length : DEFAULT_LENGTH, &pass->set));
-    first_plan(pass, opts->batch_size, false);
+    first_plan(pass, false);
     TRY(foresee_room(pass, &booking));
     if (opts->pool_bytes) *opts->pool_bytes = pool_bytes(opts->model, &booking);
     if (opts->svg) program_draw(booking.program, opts->svg);
@@ -84,13 +84,13 @@ static wick_status explain(const wick_explain_opts *opts, struct pass *pass) {
 wick_status wick_explain_with(const wick_explain_opts *opts) {
     wick_explain_opts asked;
     TRY(copy_sized_opts(&asked, sizeof asked, opts));
-    TRY(need_compiled(asked.model));
+    TRY(need_idle(asked.model));
     if (asked.batch_size < 0 || asked.length < 0)
         return fail(WICK_INVALID, "`batch_size` is %d and `length` %d; both must be at least 1", asked.batch_size,
                     asked.length);
 
     struct pass pass = {.model = asked.model, .mode = MODE_TRAIN};
-    pass.set.rows = asked.batch_size ? asked.batch_size : DEFAULT_BATCH;
+    pass.batch = pass.set.rows = asked.batch_size ? asked.batch_size : DEFAULT_BATCH;
     pass.set.layout.shapes = NEW(wick_shape, asked.model->layer_count);
     wick_status status = pass.set.layout.shapes ? explain(&asked, &pass) : failure();
     free(pass.set.layout.shapes);

@@ -1,45 +1,37 @@
 /* Training: the loop over epochs, and what it reports. */
 #include "base/os.h"
-#include "base/random.h"
+#include "model/course.h"
 #include "model/pass.h"
 
-#include <limits.h>
 #include <string.h>
 
 enum { BAR_WIDTH = 24 };
 
-static const double redraw_seconds = 0.1;
+static const double redraw_seconds = 0.1, quick_job_seconds = 0.02;
 
 struct fit {
     wick_model *model;
     wick_fit_opts opts;
     struct pass train, validation;
-    int *order;
+    int batches; /* in an epoch */
     int last_epoch;
-    double next_draw; /* of the progress bar; 0 until there has been one */
+    bool draws_bar;
+    double next_draw; /* 0 until there has been one */
 
-    /* The epoch under way. */
+    /* While somebody waits for the bar or for a pause, jobs have only as many steps as are quickly done. */
+    int pace;
+    double job_began;
+
+    /* The epoch under way, which may have been resumed at a later batch than its first. */
     int64_t first_step;
+    int first_batch;
     double began;
 };
 
-/* Fisher and Yates. An epoch's order follows from the seed and its number, so a resumed run has the same ones. */
-static void shuffle(int *order, int rows, uint64_t seed, int epoch) {
-    uint64_t key = random_bits(random_key(seed, "shuffle"), (uint64_t)epoch);
-    for (int i = 0; i < rows; i++) {
-        int other = random_below(key, (uint64_t)i, i + 1);
-        order[i] = order[other];
-        order[other] = i;
-    }
-}
-
-static void draw_bar(void *watcher, const struct progress *seen) {
-    struct fit *fit = watcher;
-    const struct pass *pass = &fit->train;
-    int done = (int)(seen->steps - fit->first_step);
-    int steps = (int)divide_up((size_t)pass->set.rows, (size_t)pass->batch);
-    double now = os_seconds(), loss = 0;
-    if (done <= 0 || now < fit->next_draw) return;
+static void draw_bar(struct fit *fit, const struct progress *seen, double now) {
+    int done = (int)MAX(seen->steps - fit->first_step, 0), steps = fit->batches;
+    double loss = 0;
+    if (seen->steps < 0 || done <= fit->first_batch || now < fit->next_draw) return;
     fit->next_draw = now + redraw_seconds;
 
     char bar[BAR_WIDTH + 1] = "";
@@ -47,8 +39,28 @@ static void draw_bar(void *watcher, const struct progress *seen) {
     for (int i = 0; i < fit->model->output_count; i++)
         loss += fit->model->outputs[i].opts.weight * seen->totals[i * TALLIES_PER_OUTPUT + TALLY_LOSS];
     device_log(fit->model->device, WICK_LOG_PROGRESS, "epoch %d/%d  [%s] %d/%d  loss %.4g  %.0f s left",
-               fit->model->info.epochs + 1, fit->last_epoch, bar, done, steps,
-               loss / MIN((double)done * pass->batch, pass->set.rows), (now - fit->began) * (steps - done) / done);
+               fit->train.epoch, fit->last_epoch, bar, done, steps, loss / ((double)done * fit->train.batch),
+               (now - fit->began) * (steps - done) / (done - fit->first_batch));
+}
+
+static bool is_paused(const struct fit *fit) {
+    return fit->opts.pause && *fit->opts.pause;
+}
+
+static bool steer(void *helm, struct pass *pass, int batch, const struct progress *seen) {
+    struct fit *fit = helm;
+    double now = os_seconds();
+    if (pass->is_running)
+        fit->pace = now - fit->job_began < quick_job_seconds ? MIN(2 * fit->pace, MOST_JOB_STEPS) : (fit->pace + 1) / 2;
+    fit->job_began = now;
+    pass->most_steps = fit->draws_bar || fit->opts.pause ? fit->pace : MOST_JOB_STEPS;
+    if (pass->mode == MODE_TRAIN) {
+        bool rate_lasts;
+        pass->learning_rate = course_rate(fit->model, &fit->opts, batch, fit->batches, &rate_lasts);
+        if (!rate_lasts) pass->most_steps = fit->pace = 1;
+        if (fit->draws_bar) draw_bar(fit, seen, now);
+    }
+    return !is_paused(fit);
 }
 
 static void add_figure(char *line, const char *prefix, const char *output, const char *what, double value) {
@@ -75,69 +87,125 @@ static void log_epoch(const struct fit *fit, const wick_epoch *epoch) {
     device_log(fit->model->device, WICK_LOG_NOTE, "%s", line);
 }
 
-static wick_status run_epoch(struct fit *fit, bool *go_on) {
+static wick_status save_checkpoint(const struct fit *fit) {
+    return fit->opts.checkpoint && wick_save(fit->model, fit->opts.checkpoint) ? fail_in("the checkpoint") : WICK_OK;
+}
+
+/* The checkpoint comes last, so that it has whatever the callback does to the model. */
+static wick_status end_epoch(struct fit *fit, const struct tally *trained, const struct tally *validated, bool *go_on) {
     wick_model *model = fit->model;
     wick_metrics train, validation;
-    wick_epoch epoch = {model->info.epochs + 1, 0, &train, fit->opts.validation ? &validation : NULL};
-    struct progress progress;
-    fit->first_step = model->info.steps;
-    fit->began = os_seconds();
-
-    if (fit->order) shuffle(fit->order, fit->train.set.rows, model->seed, epoch.epoch);
-    TRY(pass_run(&fit->train, fit->order, &progress));
-    if (progress.fault)
-        return fail(
-            WICK_DIVERGED,
-            "training diverged in epoch %d, at step %lld: the loss or a gradient is NaN or infinite. The weights "
-            "are those before that step. Try a lower learning rate, `clip_norm`, or data nearer to 1 in size",
-            epoch.epoch, progress.steps - fit->first_step + 1);
-    model->info.epochs++;
-    pass_metrics(&fit->train, progress.totals, &train);
-    if (epoch.validation) {
-        TRY(pass_run(&fit->validation, NULL, &progress));
-        pass_metrics(&fit->validation, progress.totals, &validation);
-    }
-    epoch.seconds = os_seconds() - fit->began;
+    bool rate_lasts;
+    float rate = course_rate(model, &fit->opts, fit->batches - 1, fit->batches, &rate_lasts);
+    wick_epoch epoch = {++model->info.epochs, os_seconds() - fit->began, &train, validated->rows ? &validation : NULL,
+                        rate};
+    tally_metrics(model, trained, &train);
+    if (epoch.validation) tally_metrics(model, validated, &validation);
+    TRY(course_judge(model, &fit->opts, epoch.validation ? validation.loss : train.loss));
     if (!fit->opts.quiet) log_epoch(fit, &epoch);
     *go_on = !fit->opts.on_epoch || fit->opts.on_epoch(fit->opts.user, &epoch);
+    return save_checkpoint(fit);
+}
+
+/* What a pause left of the epoch, if this call divides the epoch as that one did. */
+static struct tally take_paused(const struct fit *fit) {
+    struct course *course = &fit->model->course;
+    struct tally tally = course->paused;
+    bool fits = course->rows == fit->train.rows && course->batch == fit->train.batch &&
+                (tally.rows % course->batch == 0 || tally.rows == course->rows);
+    if (tally.rows && !fits)
+        device_log(fit->model->device, WICK_LOG_NOTE,
+                   "wick: epoch %d was paused with %d rows in batches of %d, so it starts again", fit->train.epoch,
+                   course->rows, course->batch);
+    course->paused = (struct tally){0};
+    course->rows = course->batch = 0;
+    return fits ? tally : course->paused;
+}
+
+static wick_status run_epoch(struct fit *fit, bool *go_on) {
+    wick_model *model = fit->model;
+    fit->train.epoch = model->info.epochs + 1;
+    struct tally trained = take_paused(fit), validated = {0};
+    fit->first_batch = trained.rows / fit->train.batch;
+    fit->first_step = model->info.steps - fit->first_batch;
+    fit->began = os_seconds();
+
+    wick_status status = pass_run(&fit->train, &trained);
+    if (status == WICK_DIVERGED)
+        return fail_in("training diverged in epoch %d, at step %lld", fit->train.epoch,
+                       (long long)(model->info.steps - fit->first_step + 1));
+    TRY(status);
+    if (trained.rows == fit->train.rows && fit->validation.rows && pass_run(&fit->validation, &validated))
+        return fail_in("the validation data");
+    if (trained.rows == fit->train.rows && validated.rows == fit->validation.rows)
+        return end_epoch(fit, &trained, &validated, go_on);
+
+    model->course.paused = trained; /* Validation changes nothing, and so can start again. */
+    model->course.rows = fit->train.rows;
+    model->course.batch = fit->train.batch;
+    *go_on = false;
     return WICK_OK;
+}
+
+static wick_status open_passes(struct fit *fit) {
+    const wick_fit_opts *opts = &fit->opts;
+    struct errand errand = {opts->data,       MODE_TRAIN,        opts->batch_size,
+                            opts->epochs > 1, !opts->no_shuffle, opts->validation_split};
+    TRY(pass_open(&fit->train, fit->model, errand));
+    errand.data = opts->validation ? opts->validation : opts->data;
+    errand.mode = MODE_EVALUATE;
+    errand.shuffles = false;
+    if ((opts->validation || opts->validation_split > 0) && pass_open(&fit->validation, fit->model, errand))
+        return fail_in("the validation data");
+    fit->train.steer = fit->validation.steer = steer;
+    fit->train.helm = fit->validation.helm = fit;
+    fit->train.profile = opts->profile;
+    fit->batches = (int)divide_up((size_t)fit->train.rows, (size_t)fit->train.batch);
+    return WICK_OK;
+}
+
+static wick_status end_run(const struct fit *fit) {
+    wick_model *model = fit->model;
+    const struct course *course = &model->course;
+    if (course->rows) return save_checkpoint(fit); /* paused */
+    if (!fit->opts.patience || !course->has_spare) return WICK_OK;
+    TRY(course_choose_weights(model, true));
+    if (!fit->opts.quiet && course->best_epoch < model->info.epochs)
+        device_log(model->device, WICK_LOG_NOTE,
+                   "wick: the loss was lowest in epoch %d, at %.4g, so those weights are kept", course->best_epoch,
+                   course->best_loss);
+    return save_checkpoint(fit);
 }
 
 static wick_status run_epochs(struct fit *fit) {
     wick_model *model = fit->model;
-    const wick_fit_opts *opts = &fit->opts;
-    bool repeats = opts->epochs > 1, go_on = true;
-    TRY(pass_open(&fit->train, model, opts->data, MODE_TRAIN, opts->batch_size, repeats));
-    if (opts->validation &&
-        pass_open(&fit->validation, model, opts->validation, MODE_EVALUATE, opts->batch_size, repeats))
-        return fail_in("the validation data");
-    if (!opts->no_shuffle) {
-        fit->order = NEW(int, fit->train.set.rows);
-        if (!fit->order) return failure();
+    bool go_on = true;
+    TRY(open_passes(fit));
+    if (fit->opts.checkpoint && wick_check_writable(fit->opts.checkpoint)) return fail_in("the checkpoint");
+    course_begin(model, &fit->opts);
+    fit->last_epoch = model->course.epochs_before + fit->opts.epochs;
+    while (go_on && model->info.epochs < fit->last_epoch && !course_has_stalled(model, &fit->opts)) {
+        TRY(course_choose_weights(model, false));
+        TRY(run_epoch(fit, &go_on));
     }
-    fit->train.watch = opts->quiet || opts->profile ? NULL : draw_bar;
-    fit->train.watcher = fit;
-    fit->train.profile = opts->profile;
-    fit->last_epoch = model->info.epochs + MAX(opts->epochs, 1);
-    while (go_on && model->info.epochs < fit->last_epoch) TRY(run_epoch(fit, &go_on));
-    return WICK_OK;
+    return end_run(fit);
 }
 
 wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts) {
-    struct fit fit = {.model = model};
+    struct fit fit = {.model = model, .pace = 1};
     TRY(need_compiled(model));
     TRY(copy_sized_opts(&fit.opts, sizeof fit.opts, opts));
     if (model->fitting) return fail(WICK_INVALID, "wick_fit cannot be called from its own callback");
-    if (fit.opts.epochs < 0) return fail(WICK_INVALID, "`epochs` is %d, and must be at least 1", fit.opts.epochs);
-    fit.opts.epochs = MIN(fit.opts.epochs, INT_MAX - 1 - model->info.epochs); /* INT_MAX means "until stopped" */
+    TRY(settle_fit(&fit.opts));
+    fit.draws_bar = !fit.opts.quiet && !fit.opts.no_bar && !fit.opts.profile;
 
     model->fitting = true;
     wick_status status = run_epochs(&fit);
     model->fitting = false;
-    if (status && fit.next_draw != 0) /* so that the caller's message does not run on from the bar */
+    if ((status || is_paused(&fit)) &&
+        fit.next_draw != 0) /* so that the caller's message does not run on from the bar */
         device_log(model->device, WICK_LOG_PROGRESS, "%s", "");
     pass_close(&fit.train);
     pass_close(&fit.validation);
-    free(fit.order);
     return status;
 }

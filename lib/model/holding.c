@@ -3,6 +3,11 @@
 
 #include <string.h>
 
+wick_status need_idle(const wick_model *model) {
+    TRY(need_compiled(model));
+    return model->filling ? fail(WICK_INVALID, "a model cannot be used from its own batch callback") : WICK_OK;
+}
+
 wick_status open_queue(wick_model *model) {
     if (!model->queue) model->queue = model->device->backend->open_queue(model->device);
     return model->queue ? WICK_OK : failure();
@@ -18,6 +23,13 @@ void let_go(wick_model *model, struct holding *holding) {
     drain(model);
     pool_give(model->device->pool, holding->at);
     *holding = (struct holding){0};
+    if (holding == &model->arena) model->arena_use.program = NULL;
+}
+
+void let_go_of_step(wick_model *model) {
+    let_go(model, &model->arena);
+    let_go(model, &model->sums);
+    let_go(model, &model->progress);
 }
 
 wick_status hold(wick_model *model, struct holding *holding, size_t bytes, enum block_use use) {
@@ -39,8 +51,7 @@ wick_status store_to_device(wick_model *model, struct store *store) {
         let_go(model, &store->device);
         return status;
     }
-    free(store->host);
-    store->host = NULL;
+    store_clear(store);
     return WICK_OK;
 }
 
@@ -77,6 +88,11 @@ wick_status store_write(wick_model *model, struct store *store, size_t offset, s
     if (!store->host) return failure();
     memcpy(store->host + offset, from, count * sizeof *from);
     return WICK_OK;
+}
+
+void store_clear(struct store *store) {
+    free(store->host);
+    store->host = NULL;
 }
 
 void store_free(wick_model *model, struct store *store) {

@@ -29,6 +29,36 @@ struct store {
     unsigned version; /* changes whenever the values may have */
 };
 
+/* What the first rows of a pass, always whole batches, have added up to. */
+struct tally {
+    int rows;
+    double items[WICK_MAX_PORTS]; /* that each output's loss was taken over */
+    double totals[TALLY_COUNT];
+};
+
+/* Where the latest run of wick_fit() has got to. It is saved with the model, so that the run can be resumed. */
+struct course {
+    int epochs_before;
+    int best_epoch; /* 0 until there has been one */
+    double best_loss;
+    int cuts, cut_epoch; /* of the rate, on plateaus: how many, and when the latest was */
+
+    /* With early stopping, the best epoch's weights that can change. When the run ends they swap places with the latest
+     * ones, from which it can then still be resumed. */
+    struct store spare;
+    bool has_spare, is_swapped;
+
+    /* An epoch that was paused, and how it was divided. */
+    struct tally paused;
+    int rows, batch;
+};
+
+/* What the arena was last used for. */
+struct arena_use {
+    const struct program *program;
+    unsigned weights_version;
+};
+
 struct wick_model {
     wick_device *device;
     uint64_t seed;
@@ -62,11 +92,15 @@ struct wick_model {
     /* Running. */
     struct queue *queue;
     struct store *weights, moments;
-    struct holding sums, progress, arena; /* held only during a call */
-    struct cached_program *programs;      /* the most recently used first */
-    struct pass *passes;                  /* those that are open: training, validation, and a call from a callback */
+    struct holding sums, progress, arena; /* held only during a call, but for wick_predict_one()'s arena */
+    struct arena_use arena_use;
+    struct cached_program *programs; /* the most recently used first */
+    struct pass *passes;             /* those that are open: training, validation, and a call from a callback */
     struct phrase said_plans[MODE_PREDICT + 1]; /* the smaller plan that was last logged, by mode */
-    bool fitting;
+    bool fitting, filling;                      /* inside wick_fit(); inside a batch callback */
+    struct course course;
+    struct store average_changes; /* from wick_gradients(), for wick_apply_gradients() */
+    struct predictor *predictor;  /* what wick_predict_one() keeps */
 };
 
 /* A job's feeds are the inputs, each output's target or prediction, the masks, each output's sample weights, and the
@@ -128,11 +162,14 @@ struct optimizer device_optimizer(const wick_model *model);
 
 /* ---- weights.c ---- */
 
-/* Frees the weights, unless another model uses them. */
+/* Frees what the model keeps on its weights, and the weights too unless another model uses them. */
 void release_weights(wick_model *model);
 
 /* Gives the weights their first values, unless they have values. */
 wick_status initialize_weights(wick_model *model);
+
+/* The weight named "LAYER/WEIGHT", or NULL with an error. */
+const struct weight *find_weight(const wick_model *model, const char *path);
 
 /* Checks that an array can be the values of a weight. */
 wick_status check_weight(const struct weight *weight, const wick_array *array);
@@ -141,7 +178,14 @@ wick_status check_weight(const struct weight *weight, const wick_array *array);
 wick_status add_weight_array(wick_model *model, const struct store *store, size_t offset, const char *name,
                              wick_shape shape, wick_arrays *arrays);
 
+/* ---- predictor.c ---- */
+
+void free_predictor(wick_model *model);
+
 /* ---- holding.c ---- */
+
+/* Refuses a model that is not compiled, or whose device may be at work because a batch callback is the caller. */
+wick_status need_idle(const wick_model *model);
 
 /* Makes the model's queue, if it has none yet. */
 wick_status open_queue(wick_model *model);
@@ -154,11 +198,17 @@ void drain(wick_model *model);
 wick_status hold(wick_model *model, struct holding *holding, size_t bytes, enum block_use use);
 void let_go(wick_model *model, struct holding *holding);
 
+/* Lets go of the arena, the sums and the progress. */
+void let_go_of_step(wick_model *model);
+
 wick_status store_to_device(wick_model *model, struct store *store);
 wick_status store_to_host(wick_model *model, struct store *store);
 wick_status store_read(wick_model *model, const struct store *store, size_t offset, size_t count, float *to);
 wick_status store_write(wick_model *model, struct store *store, size_t offset, size_t count, const float *from);
 void store_free(wick_model *model, struct store *store);
+
+/* Frees the values on the host. */
+void store_clear(struct store *store);
 
 /* ---- lower.c, programs.c ---- */
 
@@ -177,9 +227,12 @@ wick_status infer_shapes(const wick_model *model, wick_shape *shapes);
 wick_status lower_model(const wick_model *model, const struct layout *layout, struct program head,
                         struct program **program);
 
-/* That program, prepared by the back end. It lasts until the next call of this function. */
+/* That program, prepared by the back end. It lasts until the next call of this function. Without a layout, it is a
+ * training step that has no ops, and so only applies the sums that it is given. */
 wick_status model_program(wick_model *model, const struct layout *layout, struct program head,
                           struct program **program);
+
+/* Frees them, and the predictor that runs one. */
 void free_programs(wick_model *model);
 
 static inline size_t sums_bytes(const struct program *program) {

@@ -33,6 +33,18 @@ wick_status settle_optimizer(wick_compile_opts *opts) {
     return settle_options(tables[opts->optimizer], opts) ? fail_in("the optimizer %s", name) : WICK_OK;
 }
 
+float wick_learning_rate(const wick_model *model) {
+    return need_compiled(model) ? NAN : model->optimizer.learning_rate;
+}
+
+wick_status wick_set_learning_rate(wick_model *model, float rate) {
+    TRY(need_idle(model));
+    if (!is_finite(rate) || rate < 0)
+        return fail(WICK_INVALID, "the learning rate is %g, and must be at least 0 and finite", rate);
+    model->optimizer.learning_rate = rate == wick_exactly(0) ? 0 : rate;
+    return WICK_OK;
+}
+
 struct optimizer device_optimizer(const wick_model *model) {
     const wick_compile_opts *opts = &model->optimizer;
     bool is_adam = opts->optimizer == WICK_ADAM;

@@ -1,18 +1,18 @@
 /* The loop over jobs. Each asks for its memory anew, because another process may have taken some since the last. */
 #include "model/pass.h"
-#include "base/os.h"
 #include "base/random.h"
 #include "program/print.h"
 
-static const double quick_job_seconds = 0.02;
+#include <string.h>
 
-wick_status pass_open(struct pass *pass, wick_model *model, const wick_data *data, enum mode mode, int batch,
-                      bool repeats) {
-    *pass = (struct pass){.model = model, .next = model->passes, .mode = mode, .pace = 1};
+wick_status pass_open(struct pass *pass, wick_model *model, struct errand errand) {
+    *pass = (struct pass){.mode = errand.mode, .learning_rate = model->optimizer.learning_rate};
+    TRY(need_idle(model));
+    pass->model = model;
+    pass->next = model->passes;
     model->passes = pass;
-    if (batch < 0) return fail(WICK_INVALID, "`batch_size` is %d, and must be at least 1", batch);
-    TRY(dataset_open(&pass->set, model, data, mode));
-    first_plan(pass, batch, repeats);
+    TRY(source_open(pass, errand));
+    first_plan(pass, errand.repeats);
     return WICK_OK;
 }
 
@@ -25,84 +25,121 @@ void pass_close(struct pass *pass) {
     if (!pass->has_shrunk) model->said_plans[pass->mode] = (struct phrase){""}; /* the next shortage is news again */
 
     let_go(model, &pass->data);
-    let_go(model, &model->arena);
-    let_go(model, &model->sums);
-    let_go(model, &model->progress);
-    dataset_close(&pass->set, model);
+    let_go_of_step(model);
+    source_close(pass);
     free(pass->staging);
 }
 
-static wick_status start(const struct pass *pass) {
-    wick_model *model = pass->model;
+wick_status start_progress(wick_model *model, const struct tally *tally) {
     struct progress progress = {.steps = model->info.steps};
-    if (pass->mode == MODE_PREDICT) return WICK_OK;
+    memcpy(progress.totals, tally->totals, sizeof progress.totals);
     TRY(model->device->backend->zero(model->queue, model->sums.at, model->sums.bytes));
     return model->device->backend->write(model->queue, model->progress.at, &progress, sizeof progress);
 }
 
-static wick_status run_slice(struct pass *pass, struct program *program, struct slice slice, struct progress *seen) {
-    wick_model *model = pass->model;
-    int end = slice.first + slice.steps * slice.rows;
-    struct feed feeds[MAX_FEEDS];
-    struct job job = {.steps = slice.steps, .weights = model->weights->device.at, .arena = model->arena.at};
-    if (pass->mode != MODE_PREDICT) {
-        job.partial = pass->gradients_only || (end % pass->batch && end < pass->set.rows);
-        job.sums = model->sums.at;
-        job.progress = model->progress.at;
-        job.moments = model->moments.device.at;
-        job.optimizer = device_optimizer(model);
-    }
-    job.draws = (struct draws){random_key(model->seed, "draws"), model->info.steps + slice.first / pass->batch,
-                               slice.first % pass->batch};
-    model->weights->version += pass->mode == MODE_TRAIN;
-    job.timed = pass->profile && !slice.first;
-    double began = pass->watch ? os_seconds() : 0;
-    TRY(supply_send(pass, slice, &job, feeds));
-    TRY(model->device->backend->run(model->queue, program, &job, pass->mode == MODE_TRAIN ? seen : NULL));
-    if (job.timed) program_print_times(program, job.steps, pass->profile);
-    if (pass->watch) {
-        if (os_seconds() - began < quick_job_seconds) pass->pace = MIN(2 * pass->pace, MOST_JOB_STEPS);
-        pass->watch(pass->watcher, seen);
-    }
-    return supply_fetch(pass, slice, feeds);
+wick_status finish_progress(wick_model *model, enum mode mode, struct tally *tally) {
+    struct progress progress;
+    TRY(model->device->backend->read(model->queue, &progress, model->progress.at, sizeof progress));
+    memcpy(tally->totals, progress.totals, sizeof tally->totals);
+    if (mode == MODE_TRAIN) model->info.steps = progress.steps;
+    if (!progress.fault) return WICK_OK;
+    return fail(WICK_DIVERGED, "the loss or a gradient is NaN or infinite. The weights are those before that step. Try "
+                               "a lower learning rate, `clip_norm`, or data nearer to 1 in size");
 }
 
-static wick_status run_slices(struct pass *pass, const int *order, bool *started) {
-    struct progress seen = {.steps = pass->model->info.steps};
-    for (int first = 0; first < pass->set.rows && !seen.fault;) {
-        struct booking booking;
-        TRY(make_room(pass, order, first, &booking));
-        if (!first) TRY(start(pass));
-        *started = true;
-        TRY(run_slice(pass, booking.program, booking.slice, &seen));
-        first += booking.slice.steps * booking.slice.rows;
+wick_status run_job(wick_model *model, struct program *program, struct job *job, struct progress *seen) {
+    struct arena_use use = {program, model->weights->version};
+    job->weights = model->weights->device.at;
+    job->arena = model->arena.at;
+    job->arena_is_kept = model->arena_use.program == program && model->arena_use.weights_version == use.weights_version;
+    if (program->mode != MODE_PREDICT) {
+        job->sums = model->sums.at;
+        job->progress = model->progress.at;
+        job->moments = model->moments.device.at;
     }
+    model->weights->version += program->mode == MODE_TRAIN && !job->partial;
+    model->arena_use.program = NULL;
+    TRY(model->device->backend->run(model->queue, program, job, seen));
+    model->arena_use = use;
     return WICK_OK;
 }
 
-wick_status pass_run(struct pass *pass, const int *order, struct progress *progress) {
+/* One call of pass_run(). */
+struct walk {
+    struct tally *tally;
+    int place;            /* of the next row, in the pass */
+    long long first_step; /* the number that the pass's first batch has, or had, among the model's steps */
+    struct progress seen;
+};
+
+static wick_status run_slice(struct pass *pass, struct program *program, struct slice slice, struct walk *walk) {
     wick_model *model = pass->model;
-    bool started = false;
-    wick_status status = run_slices(pass, order, &started);
-    if (!started || pass->mode == MODE_PREDICT) return status;
+    int end = slice.first + slice.steps * slice.rows;
+    struct feed feeds[MAX_FEEDS];
+    struct job job = {.steps = slice.steps, .timed = pass->profile && !walk->place};
+    if (pass->mode != MODE_PREDICT) {
+        job.partial = pass->gradients_only || (end % pass->batch && end < pass->set.rows);
+        job.optimizer = device_optimizer(model);
+        job.optimizer.learning_rate = pass->learning_rate;
+    }
+    job.draws = (struct draws){random_key(model->seed, "draws"), walk->first_step + walk->place / pass->batch,
+                               walk->place % pass->batch};
+    TRY(supply_send(pass, slice, &job, feeds));
+    TRY(run_job(model, program, &job, pass->mode == MODE_TRAIN || pass->steer ? &walk->seen : NULL));
+    if (job.timed) program_print_times(program, job.steps, pass->profile);
+    return supply_fetch(pass, slice, feeds);
+}
+
+static wick_status run_next(struct pass *pass, struct walk *walk) {
+    wick_model *model = pass->model;
+    struct booking booking;
+    int first;
+    TRY(source_reach(pass, walk->place, &first));
+    TRY(make_room(pass, first, &booking));
+    if (!pass->is_running && pass->mode != MODE_PREDICT) TRY(start_progress(model, walk->tally));
+    pass->is_running = true;
+    TRY(run_slice(pass, booking.program, booking.slice, walk));
+
+    int rows = booking.slice.steps * booking.slice.rows;
+    walk->place += rows;
+    for (int i = 0; pass->mode != MODE_PREDICT && i < model->output_count; i++)
+        walk->tally->items[i] += dataset_items(&pass->set, model, i, pass->order, first, rows);
+    return WICK_OK;
+}
+
+static bool goes_on(struct pass *pass, const struct walk *walk) {
+    if (walk->place == pass->rows || walk->seen.fault) return false;
+    return !pass->steer || walk->place % pass->batch ||
+           pass->steer(pass->helm, pass, walk->place / pass->batch, &walk->seen);
+}
+
+wick_status pass_run(struct pass *pass, struct tally *tally) {
+    wick_model *model = pass->model;
+    long long steps_done = pass->mode == MODE_TRAIN ? tally->rows / pass->batch : 0;
+    struct walk walk = {tally, tally->rows, model->info.steps - steps_done, .seen.steps = -1};
+    wick_status status = WICK_OK;
+    while (!status && goes_on(pass, &walk)) status = run_next(pass, &walk);
+    bool has_run = pass->is_running;
+    pass->is_running = false;
+    tally->rows = walk.place;
+    if (!has_run || pass->mode == MODE_PREDICT) return status;
+    if (!status) return finish_progress(model, pass->mode, tally);
 
     /* Even after a failure, the model must know how many updates its weights have had. */
     struct kept_error error = keep_latest_error();
-    wick_status read = model->device->backend->read(model->queue, progress, model->progress.at, sizeof *progress);
-    if (!read && pass->mode == MODE_TRAIN) model->info.steps = progress->steps;
-    if (status) restore_error(&error);
-    return status ? status : read;
+    if (finish_progress(model, pass->mode, tally) == WICK_DIVERGED) return WICK_DIVERGED; /* that came first */
+    restore_error(&error);
+    return status;
 }
 
-void pass_metrics(const struct pass *pass, const double *totals, wick_metrics *metrics) {
-    const wick_model *model = pass->model;
+void tally_metrics(const wick_model *model, const struct tally *tally, wick_metrics *metrics) {
     *metrics = (wick_metrics){0};
-    for (int i = 0; i < model->output_count; i++, totals += TALLIES_PER_OUTPUT) {
+    for (int i = 0; i < model->output_count; i++) {
         const wick_output_opts *opts = &model->outputs[i].opts;
-        double items = dataset_items(&pass->set, model, i, NULL, 0, pass->set.rows);
-        metrics->outputs[i].loss = totals[TALLY_LOSS] / pass->set.rows;
+        const double *totals = tally->totals + i * TALLIES_PER_OUTPUT;
+        metrics->outputs[i].loss = totals[TALLY_LOSS] / tally->rows;
         metrics->outputs[i].accuracy =
-            opts->loss >= WICK_BINARY_CROSSENTROPY ? totals[TALLY_HITS] / MAX(items, 1) : NAN;
+            opts->loss >= WICK_BINARY_CROSSENTROPY ? totals[TALLY_HITS] / MAX(tally->items[i], 1) : NAN;
         metrics->loss += opts->weight * metrics->outputs[i].loss;
     }
 }

@@ -12,18 +12,46 @@ enum supply {
     SUPPLY_STREAMED, /* each job's rows are copied before it */
 };
 
+/* What a pass is asked to do. */
+struct errand {
+    const wick_data *data;
+    enum mode mode;
+    int batch;      /* 0: the default */
+    bool repeats;   /* it will run more than once, so its data is worth keeping on the device */
+    bool shuffles;  /* by the number of the epoch */
+    float held_out; /* the share of the rows, from the end, that training leaves out and evaluating takes */
+};
+
+/* A batch that the caller's callback fills. */
+struct filling {
+    wick_data data;
+    int *rows;
+    uint64_t *seeds;
+};
+
 struct pass {
     wick_model *model;
     struct pass *next; /* among the model's */
-    struct dataset set;
     enum mode mode;
     int batch;
+    bool shuffles;
     bool gradients_only; /* nothing is applied, and the model's `sums` are left holding the gradients */
 
-    /* Optional: hears of the device's progress between jobs. */
-    void (*watch)(void *watcher, const struct progress *seen);
-    void *watcher;
+    /* The data. With a callback, the dataset is only the batch at hand, and otherwise it is all the rows. */
+    const wick_data *source;
+    int first_row, rows;
+    struct dataset set;
+    struct filling *filling;
+    int *order; /* of the dataset's rows, or NULL */
 
+    /* Optional: is called before each job that starts a batch, with that batch's number and the device's progress. It
+     * may set the next two fields. Returning false pauses the pass. */
+    bool (*steer)(void *helm, struct pass *pass, int batch, const struct progress *seen);
+    void *helm;
+    int most_steps;
+    float learning_rate;
+
+    int epoch;     /* of wick_fit()'s training, or 0 */
     FILE *profile; /* optional: the first job's stages are timed, and printed here */
 
     /* The plan. It only ever gets smaller. */
@@ -32,7 +60,7 @@ struct pass {
     int part;      /* the most rows that go through the ops together; below `batch`, batches are split */
     int job_steps; /* the most steps in a job */
 
-    int pace; /* the steps in the next job: few while they are slow, so that a watcher hears often */
+    bool is_running; /* the model's sums and progress are in use */
 
     struct holding data; /* the copies of the columns, if there are any, and of a job's order and scales */
     bool is_uploaded;
@@ -40,18 +68,32 @@ struct pass {
     size_t staging_bytes;
 };
 
-/* `repeats` says that it will run more than once, so that its data is worth keeping on the device. Close the pass even
- * if this fails. */
-wick_status pass_open(struct pass *pass, wick_model *model, const wick_data *data, enum mode mode, int batch,
-                      bool repeats);
+/* Close the pass even if this fails. */
+wick_status pass_open(struct pass *pass, wick_model *model, struct errand errand);
 void pass_close(struct pass *pass);
 
-/* Runs the rows in that order, or with NULL in their own, and waits for them. It stops early at a fault. Unless it is
- * predicting, `progress` gets the totals. */
-wick_status pass_run(struct pass *pass, const int *order, struct progress *progress);
+/* Runs the rows after those that `tally` has, adds them to it, and waits for the device. Fewer than all are done if the
+ * pass was paused. At a fault it fails with WICK_DIVERGED. */
+wick_status pass_run(struct pass *pass, struct tally *tally);
 
-/* What the tallies of a whole pass mean. */
-void pass_metrics(const struct pass *pass, const double *totals, wick_metrics *metrics);
+void tally_metrics(const wick_model *model, const struct tally *tally, wick_metrics *metrics);
+
+/* The two ends of training on the device: zeroing the sums and setting the progress; and waiting for what has become of
+ * them, which is a failure at a fault. */
+wick_status start_progress(wick_model *model, const struct tally *tally);
+wick_status finish_progress(wick_model *model, enum mode mode, struct tally *tally);
+
+/* Queues the job, after giving it the model's memory. `seen` may be NULL. */
+wick_status run_job(wick_model *model, struct program *program, struct job *job, struct progress *seen);
+
+/* ---- source.c ---- */
+
+/* Binds the errand's arrays, or gets ready to call its callback. Sets the pass's rows and batch. */
+wick_status source_open(struct pass *pass, struct errand errand);
+void source_close(struct pass *pass);
+
+/* Makes the dataset and its order hold the row at that place of the pass, and gives its place among them. */
+wick_status source_reach(struct pass *pass, int place, int *place_in_set);
 
 /* ---- supply.c ---- */
 
@@ -83,11 +125,14 @@ struct booking {
     size_t weights, optimizer, arena, data; /* the optimizer's are its state and the gradients */
 };
 
-/* Sets the plan to the fastest, for a pass whose dataset is open. A batch of 0 is the default. */
-void first_plan(struct pass *pass, int batch, bool repeats);
+/* Sets the plan to the fastest, for a pass whose source is open. */
+void first_plan(struct pass *pass, bool repeats);
+
+/* Takes what a program needs whatever the batch size. */
+wick_status hold_state(wick_model *model, const struct program *program, bool updates);
 
 /* Finds the largest job from place `first` on for which there is memory, and takes that memory. */
-wick_status make_room(struct pass *pass, const int *order, int first, struct booking *booking);
+wick_status make_room(struct pass *pass, int first, struct booking *booking);
 
 /* Finds the first job likewise, but takes nothing. If none fits, it gives the smallest. */
 wick_status foresee_room(struct pass *pass, struct booking *booking);

@@ -8,13 +8,15 @@ enum { MOST_PROGRAMS = 16 };
 struct cached_program {
     struct cached_program *next;
     struct program *program;
-    int rows;             /* as asked for; at a limit on sizes, the program has fewer */
+    int rows; /* as asked for; at a limit on sizes, the program has fewer */
+    bool only_applies;
     struct layout layout; /* without its shapes */
     wick_shape inputs[];
 };
 
 static bool matches(const wick_model *model, const struct cached_program *cached, const struct layout *layout,
                     const struct program *head) {
+    if (!layout || cached->only_applies) return !layout && cached->only_applies;
     bool same = cached->program->mode == head->mode &&
                 (cached->rows == head->rows || cached->program->rows == head->rows) &&
                 cached->program->frugal == head->frugal && cached->layout.weighted == layout->weighted &&
@@ -29,19 +31,33 @@ static void discard(wick_model *model, struct cached_program *cached) {
         drain(model);
         model->device->backend->release(model->queue, cached->program);
     }
+    if (model->arena_use.program == cached->program) model->arena_use.program = NULL;
     program_free(cached->program);
     free(cached);
+}
+
+static wick_status write_program(wick_model *model, const struct layout *layout, struct program head,
+                                 struct cached_program *cached) {
+    if (layout) {
+        cached->layout = *layout;
+        cached->layout.shapes = NULL;
+        memcpy(cached->inputs, layout->shapes, (size_t)model->input_count * sizeof(wick_shape));
+        return lower_model(model, layout, head, &cached->program);
+    }
+    head.trainable = model->trainable;
+    cached->only_applies = true;
+    cached->program = program_new(&head);
+    if (!cached->program) return failure();
+    if (head.trainable)
+        program_tensor(cached->program, (struct tensor){TENSOR_SUM, head.trainable, .offset = TALLY_COUNT});
+    return cached->program->status;
 }
 
 static struct cached_program *prepare(wick_model *model, const struct layout *layout, struct program head) {
     struct cached_program *cached = host_alloc(1, sizeof *cached + (size_t)model->input_count * sizeof(wick_shape));
     if (!cached) return NULL;
     cached->rows = head.rows;
-    cached->layout = *layout;
-    cached->layout.shapes = NULL;
-    memcpy(cached->inputs, layout->shapes, (size_t)model->input_count * sizeof(wick_shape));
-    if (lower_model(model, layout, head, &cached->program) ||
-        model->device->backend->prepare(model->queue, cached->program)) {
+    if (write_program(model, layout, head, cached) || model->device->backend->prepare(model->queue, cached->program)) {
         discard(model, cached);
         return NULL;
     }
@@ -69,6 +85,7 @@ wick_status model_program(wick_model *model, const struct layout *layout, struct
 }
 
 void free_programs(wick_model *model) {
+    free_predictor(model);
     while (model->programs) {
         struct cached_program *first = model->programs;
         model->programs = first->next;

@@ -10,24 +10,25 @@ enum { MOST_JOB_ROWS = 1 << 15, MOST_STREAMED_BYTES = 4 << 20 };
 /* ---- What a job needs ---- */
 
 static void set_supply(struct pass *pass, enum supply supply) {
-    size_t rows = supply == SUPPLY_STREAMED ? MOST_STREAMED_BYTES / supply_row_bytes(pass) : MOST_JOB_ROWS;
+    size_t rows = supply == SUPPLY_STREAMED ? MOST_STREAMED_BYTES / MAX(supply_row_bytes(pass), 1) : MOST_JOB_ROWS;
     pass->supply = supply;
     pass->job_steps = (int)MAX(MIN(rows / (size_t)pass->batch, MOST_JOB_STEPS), 1);
 }
 
-void first_plan(struct pass *pass, int batch, bool repeats) {
-    pass->part = pass->batch = MIN(batch ? batch : DEFAULT_BATCH, pass->set.rows);
+void first_plan(struct pass *pass, bool repeats) {
+    pass->part = pass->batch;
+    pass->most_steps = MOST_JOB_STEPS;
     if (pass->model->device->backend->shares_host_memory)
         set_supply(pass, SUPPLY_IN_PLACE);
     else
-        set_supply(pass, repeats ? SUPPLY_RESIDENT : SUPPLY_STREAMED);
+        set_supply(pass, repeats && !pass->filling ? SUPPLY_RESIDENT : SUPPLY_STREAMED);
 }
 
 /* The next job: whole batches while there are any, and otherwise one part of one batch. */
-static struct slice next_slice(const struct pass *pass, const int *order, int first) {
+static struct slice next_slice(const struct pass *pass, int first) {
     int left = pass->set.rows - first, left_in_batch = MIN(pass->batch - first % pass->batch, left);
-    int rows = MIN(pass->part, left_in_batch), most = pass->watch ? MIN(pass->pace, pass->job_steps) : pass->job_steps;
-    return (struct slice){order, first, rows == pass->batch ? MIN(left / pass->batch, most) : 1, rows};
+    int rows = MIN(pass->part, left_in_batch), most = MIN(pass->most_steps, pass->job_steps);
+    return (struct slice){pass->order, first, rows == pass->batch ? MIN(left / pass->batch, most) : 1, rows};
 }
 
 static bool updates(const struct pass *pass) {
@@ -44,14 +45,14 @@ static size_t optimizer_bytes(const struct pass *pass, const struct program *pro
 
 /* Preparing the program makes the libraries' handles and loads the kernels, so those come before the pool's pages. If
  * it fails, the booking has only its slice and its data. */
-static wick_status book(struct pass *pass, const int *order, int first, struct booking *booking) {
-    *booking = (struct booking){.slice = next_slice(pass, order, first)};
+static wick_status book(struct pass *pass, int first, struct booking *booking) {
+    *booking = (struct booking){.slice = next_slice(pass, first)};
     booking->data = supply_bytes(pass, booking->slice);
     struct program head = {.mode = pass->mode, .rows = booking->slice.rows, .frugal = pass->frugal};
     TRY(model_program(pass->model, &pass->set.layout, head, &booking->program));
     if (booking->program->rows < head.rows) { /* at a limit on sizes, not on memory */
         pass->part = booking->program->rows;
-        booking->slice = next_slice(pass, order, first);
+        booking->slice = next_slice(pass, first);
         booking->data = supply_bytes(pass, booking->slice);
     }
     booking->weights = pool_block_bytes(pass->model->weights->count * sizeof(float));
@@ -100,13 +101,11 @@ static const char *largest_layer(const struct program *program) {
     return layer;
 }
 
-/* What the model needs whatever the batch size. */
-static wick_status hold_state(const struct pass *pass, const struct program *program) {
-    wick_model *model = pass->model;
+wick_status hold_state(wick_model *model, const struct program *program, bool updates) {
     TRY(initialize_weights(model));
     TRY(store_to_device(model, model->weights));
-    if (pass->mode == MODE_PREDICT) return WICK_OK;
-    if (updates(pass)) TRY(store_to_device(model, &model->moments));
+    if (program->mode == MODE_PREDICT) return WICK_OK;
+    if (updates) TRY(store_to_device(model, &model->moments));
     TRY(hold(model, &model->sums, sums_bytes(program), BLOCK_MODEL));
     return hold(model, &model->progress, sizeof(struct progress), BLOCK_MODEL);
 }
@@ -114,7 +113,7 @@ static wick_status hold_state(const struct pass *pass, const struct program *pro
 static wick_status hold_all(struct pass *pass, const struct booking *booking) {
     wick_model *model = pass->model;
     int rows = booking->slice.rows;
-    if (hold_state(pass, booking->program))
+    if (hold_state(model, booking->program, updates(pass)))
         return fail_in("taking %s for the weights%s, the largest being \"%s\"",
                        bytes_phrase(booking->weights + booking->optimizer).text,
                        pass->mode == MODE_TRAIN ? " and the optimizer" : "", largest_weight(model));
@@ -131,9 +130,7 @@ static wick_status hold_all(struct pass *pass, const struct booking *booking) {
 static void let_go_of_spare(wick_model *model, bool running) {
     for (struct pass *pass = model->passes; pass; pass = pass->next) let_go(model, &pass->data);
     let_go(model, &model->arena);
-    if (running) return;
-    let_go(model, &model->sums);
-    let_go(model, &model->progress);
+    if (!running) let_go_of_step(model);
 }
 
 /* Makes the plan smaller than the booking that did not fit, if it can be. Trying a plan may mean compiling it, so
@@ -145,7 +142,7 @@ static bool shrink(struct pass *pass, const struct booking *booking) {
         set_supply(pass, SUPPLY_STREAMED);
     } else if (!pass->frugal) {
         pass->frugal = true;
-    } else if (pass->supply == SUPPLY_STREAMED && pass->job_steps > 1) {
+    } else if (pass->supply == SUPPLY_STREAMED && pass->job_steps > 1 && !pass->filling) {
         do pass->job_steps /= 2;
         while (pass->job_steps > 1 && booking->arena + supply_bytes(pass, booking->slice) > room);
     } else if (rows > 1 && !(booking->program && booking->program->couples_rows)) {
@@ -208,11 +205,11 @@ static wick_status withdraw(wick_model *model) {
     return error.status;
 }
 
-wick_status make_room(struct pass *pass, const int *order, int first, struct booking *booking) {
+wick_status make_room(struct pass *pass, int first, struct booking *booking) {
     struct kept_error cause;
     for (int shortages = 0;; shortages++) {
         unsigned refusals = pool_refusals();
-        wick_status status = book(pass, order, first, booking);
+        wick_status status = book(pass, first, booking);
         if (!status) status = hold_all(pass, booking);
         if (!status && shortages > 1) log_plan(pass, cause.message);
         if (status != WICK_NO_MEMORY) return status;
@@ -221,7 +218,7 @@ wick_status make_room(struct pass *pass, const int *order, int first, struct boo
         bool in_pool = pool_refusals() != refusals;
         if (shortages && !in_pool) return status;
         if (shortages == 1) cause = keep_latest_error();
-        let_go_of_spare(pass->model, first > 0);
+        let_go_of_spare(pass->model, pass->is_running);
         if (!in_pool) pool_trim(pass->model->device->pool);
         if (shortages && !shrink(pass, booking)) {
             refuse(pass, booking);
@@ -233,7 +230,7 @@ wick_status make_room(struct pass *pass, const int *order, int first, struct boo
 wick_status foresee_room(struct pass *pass, struct booking *booking) {
     for (;;) {
         unsigned refusals = pool_refusals();
-        wick_status status = book(pass, NULL, 0, booking); /* vetting cuDNN's engines borrows from the pool */
+        wick_status status = book(pass, 0, booking); /* vetting cuDNN's engines borrows from the pool */
         bool is_short = status ? pool_refusals() != refusals : !booking_fits(pass->model, booking);
         if (!is_short) return status;
         if (!shrink(pass, booking)) return status ? refuse(pass, booking) : WICK_OK;

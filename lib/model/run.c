@@ -1,7 +1,5 @@
-/* The calls that take data through a model once, and change nothing: evaluate, predict, and gradients. */
+/* The calls that take data through a model once, and change nothing: evaluate and predict. */
 #include "model/pass.h"
-
-#include <limits.h>
 
 wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const wick_run_opts *opts) {
     wick_run_opts run;
@@ -10,10 +8,10 @@ wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const w
     if (!metrics) return fail(WICK_INVALID, "`metrics` is NULL");
 
     struct pass pass;
-    struct progress progress;
-    wick_status status = pass_open(&pass, model, run.data, MODE_EVALUATE, run.batch_size, false);
-    if (!status) status = pass_run(&pass, NULL, &progress);
-    if (!status) pass_metrics(&pass, progress.totals, metrics);
+    struct tally tally = {0};
+    wick_status status = pass_open(&pass, model, (struct errand){run.data, MODE_EVALUATE, .batch = run.batch_size});
+    if (!status) status = pass_run(&pass, &tally);
+    if (!status) tally_metrics(model, &tally, metrics);
     pass_close(&pass);
     return status;
 }
@@ -24,40 +22,9 @@ wick_arrays *wick_predict_with(wick_model *model, const wick_run_opts *opts) {
     if (!results) return NULL;
 
     struct pass pass;
-    wick_status status = pass_open(&pass, model, run.data, MODE_PREDICT, run.batch_size, false);
+    wick_status status = pass_open(&pass, model, (struct errand){run.data, MODE_PREDICT, .batch = run.batch_size});
     if (!status) status = dataset_bind_results(&pass.set, model, results);
-    if (!status) status = pass_run(&pass, NULL, NULL);
+    if (!status) status = pass_run(&pass, &(struct tally){0});
     pass_close(&pass);
     return arrays_unless(status, results);
-}
-
-static wick_status read_sums(const struct pass *pass, wick_metrics *metrics, wick_arrays *gradients) {
-    wick_model *model = pass->model;
-    struct store sums = {.device = model->sums};
-    float tallies[TALLY_COUNT];
-    double totals[TALLY_COUNT];
-    TRY(store_read(model, &sums, 0, TALLY_COUNT, tallies));
-    for (int i = 0; i < TALLY_COUNT; i++) totals[i] = tallies[i];
-    if (metrics) pass_metrics(pass, totals, metrics);
-
-    for (int i = 0; i < model->weight_count; i++) {
-        const struct weight *weight = model->weight_list[i];
-        if (has_gradient(weight))
-            TRY(add_weight_array(model, &sums, TALLY_COUNT + weight->offset, weight->path, weight->shape, gradients));
-    }
-    return WICK_OK;
-}
-
-wick_arrays *wick_gradients(wick_model *model, wick_metrics *metrics, const wick_data *data) {
-    wick_arrays *gradients = need_compiled(model) ? NULL : arrays_new();
-    if (!gradients) return NULL;
-
-    struct pass pass;
-    struct progress progress;
-    wick_status status = pass_open(&pass, model, data, MODE_TRAIN, INT_MAX, false);
-    pass.gradients_only = true;
-    if (!status) status = pass_run(&pass, NULL, &progress);
-    if (!status) status = read_sums(&pass, metrics, gradients);
-    pass_close(&pass);
-    return arrays_unless(status, gradients);
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 
 void release_weights(wick_model *model) {
+    store_free(model, &model->course.spare);
+    store_free(model, &model->average_changes);
     if (--model->weights->users) return;
     store_free(model, model->weights);
     free(model->weights);
@@ -26,7 +28,7 @@ wick_status add_weight_array(wick_model *model, const struct store *store, size_
 }
 
 wick_arrays *wick_get_weights(wick_model *model) {
-    wick_arrays *arrays = need_compiled(model) || initialize_weights(model) ? NULL : arrays_new();
+    wick_arrays *arrays = need_idle(model) || initialize_weights(model) ? NULL : arrays_new();
     wick_status status = WICK_OK;
     for (int i = 0; arrays && !status && i < model->weight_count; i++) {
         const struct weight *weight = model->weight_list[i];
@@ -49,15 +51,18 @@ wick_status check_weight(const struct weight *weight, const wick_array *array) {
     return fail(WICK_INVALID, "\"%s\" holds %g at element %zu", array->name, ((const float *)array->values)[bad], bad);
 }
 
-static const struct weight *find_weight(const wick_model *model, const char *path) {
-    for (int i = 0; path && i < model->weight_count; i++)
-        if (strcmp(model->weight_list[i]->path, path) == 0) return model->weight_list[i];
+const struct weight *find_weight(const wick_model *model, const char *path) {
+    char name[MAX_NAME_BYTES + 1] = "";
+    if (path) memcpy(name, path, MIN(strcspn(path, "/"), MAX_NAME_BYTES));
+    wick_node layer = find_layer(model, name);
+    for (int i = 0; path && layer && i < layer->weight_count; i++)
+        if (layer->weights[i].path && strcmp(layer->weights[i].path, path) == 0) return &layer->weights[i];
     record_error(WICK_INVALID, "the model has no weight named \"%s\"; the names are LAYER/WEIGHT", path ? path : "");
     return NULL;
 }
 
 wick_status wick_set_weights(wick_model *model, const wick_array *weights, int count) {
-    TRY(need_compiled(model));
+    TRY(need_idle(model));
     TRY(check_list(weights, count));
     for (int i = 0; i < count; i++) {
         const struct weight *weight = find_weight(model, weights[i].name);
