@@ -105,6 +105,21 @@ static void random_graphs_pack_within_a_tenth(void **state) {
     print_message("the worst ratio is %.3f\n", worst);
 }
 
+/* Long programs are placed another way. */
+static void deep_graphs_pack_within_a_tenth(void **state) {
+    for (uint64_t seed = 0; seed < 6; seed++) {
+        wick_model *m = wick_model_new(*state, NULL);
+        wick_node x = wick_input(m, "x", WICK_F32, WICK_SHAPE(50)), skip = x;
+        for (uint64_t i = 0; i < 130; i++) {
+            x = wick_dense(m, x, .units = 1 + random_below(seed, i, 200), .activation = i % 3 ? WICK_RELU : WICK_GELU);
+            if (i % (2 + seed) == 1) skip = x = wick_dense(m, wick_concat(m, x, skip), .units = 64);
+        }
+        wick_output(m, x, .loss = WICK_MSE);
+        assert_ok(wick_compile(m));
+        assert_true(check_model(m, 16, seed) <= 1.1);
+    }
+}
+
 static void the_bench_models_pack_within_a_tenth(void **state) {
     static const char *const names[] = {"denoise", "tickets", "mlp", "convnet", "wide_autoencoder", "wide_lstm"};
     for (int i = 0; i < COUNT_OF(names); i++) {
@@ -127,6 +142,7 @@ static int close_cpu(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_pack_within_a_tenth),
+        cmocka_unit_test(deep_graphs_pack_within_a_tenth),
         cmocka_unit_test(the_bench_models_pack_within_a_tenth),
     };
     return cmocka_run_group_tests(tests, open_cpu, close_cpu);

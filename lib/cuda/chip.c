@@ -21,7 +21,7 @@ static int add_slot(struct chip *chip, tensor_id tensor, int floats) {
 }
 
 static bool is_read_from(const struct program *program, const struct op *first, tensor_id tensor) {
-    return is_read_by(first, program->ops + program->op_count, tensor);
+    return program->tensors[tensor].last_reader >= first - program->ops;
 }
 
 static void add_weights(struct chip *chip, const struct op *op) {

@@ -34,7 +34,7 @@ struct chip {
     int zeros_offset, scratch_offset, floats;
 };
 
-/* Lays out ops that follow one another in the program. False if they need more than `shared_floats`. */
+/* Lays out ops that follow one another in a traced program. False if they need more than `shared_floats`. */
 bool chip_lay_out(struct chip *chip, const struct program *program, const struct op *ops, int op_count,
                   int shared_floats);
 

@@ -98,40 +98,51 @@ struct node {
     int level, group, place;
 };
 
-static bool feeds(const struct op *maker, const struct op *reader) {
-    for (int i = 0; i < OP_OUTPUTS; i++)
-        if (maker->out[i] && is_read_by(reader, reader + 1, maker->out[i])) return true;
-    return false;
+/* The node that makes an input of another, or NULL. */
+static struct node *maker_of(const struct program *program, struct node *nodes, const struct node *reader, int slot) {
+    int place = program->tensors[reader->op.in[slot]].maker;
+    return place < 0 ? NULL : &nodes[place];
 }
 
 /* Each op goes as early as it can. One with no inputs, such as a load, goes as late as it can instead, so that it can
  * join its first reader. */
-static void find_levels(struct node *nodes, int count) {
-    for (struct node *node = nodes; node < nodes + count; node++) {
+static void find_levels(const struct program *program, struct node *nodes) {
+    const struct node *end = nodes + program->op_count;
+    for (struct node *node = nodes; node < end; node++) {
         node->level = 0;
-        for (const struct node *maker = nodes; maker < node; maker++)
-            if (feeds(&maker->op, &node->op))
-                node->level = MAX(node->level, maker->level + !(maker->joinable && node->joinable));
+        for (int i = 0; i < OP_INPUTS; i++) {
+            const struct node *maker = maker_of(program, nodes, node, i);
+            if (maker) node->level = MAX(node->level, maker->level + !(maker->joinable && node->joinable));
+        }
     }
-    for (struct node *node = nodes; node < nodes + count; node++) {
-        if (node->op.in[0] || !node->joinable) continue;
-        int latest = count;
-        for (const struct node *reader = node + 1; reader < nodes + count; reader++)
-            if (feeds(&node->op, &reader->op)) latest = MIN(latest, reader->level - !reader->joinable);
-        node->level = latest;
-    }
+    for (struct node *node = nodes; node < end; node++)
+        if (!node->op.in[0] && node->joinable) node->level = program->op_count;
+    for (const struct node *reader = nodes; reader < end; reader++)
+        for (int i = 0; i < OP_INPUTS; i++) {
+            struct node *maker = maker_of(program, nodes, reader, i);
+            if (maker && !maker->op.in[0] && maker->joinable)
+                maker->level = MIN(maker->level, reader->level - !reader->joinable);
+        }
+}
+
+/* A group is known by its first node, to which the others lead. */
+static int group_of(struct node *nodes, int place) {
+    while (nodes[place].group != place) place = nodes[place].group = nodes[nodes[place].group].group;
+    return place;
 }
 
 /* Ops of one level that feed each other are a group. Separate branches stay separate, and can run side by side. */
-static void find_groups(struct node *nodes, int count) {
-    for (int i = 0; i < count; i++) {
-        nodes[i].group = nodes[i].place = i;
-        for (int maker = 0; maker < i; maker++) {
-            if (nodes[maker].level != nodes[i].level || !feeds(&nodes[maker].op, &nodes[i].op)) continue;
-            int kept = MIN(nodes[maker].group, nodes[i].group), gone = MAX(nodes[maker].group, nodes[i].group);
-            for (int j = 0; j <= i; j++) nodes[j].group = nodes[j].group == gone ? kept : nodes[j].group;
+static void find_groups(const struct program *program, struct node *nodes) {
+    for (int place = 0; place < program->op_count; place++) {
+        nodes[place].group = nodes[place].place = place;
+        for (int i = 0; i < OP_INPUTS; i++) {
+            const struct node *maker = maker_of(program, nodes, &nodes[place], i);
+            if (!maker || maker->level != nodes[place].level) continue;
+            int a = group_of(nodes, maker->place), b = group_of(nodes, place);
+            nodes[MAX(a, b)].group = MIN(a, b);
         }
     }
+    for (int place = 0; place < program->op_count; place++) nodes[place].group = group_of(nodes, place);
 }
 
 static int in_order(const void *left, const void *right) {
@@ -141,14 +152,15 @@ static int in_order(const void *left, const void *right) {
 }
 
 static void arrange(struct program *program, struct node *nodes) {
-    find_levels(nodes, program->op_count);
-    find_groups(nodes, program->op_count);
+    find_levels(program, nodes);
+    find_groups(program, nodes);
     qsort(nodes, (size_t)program->op_count, sizeof *nodes, in_order);
     for (int i = 0, length = 0; i < program->op_count; i++) {
         program->ops[i] = nodes[i].op;
         program->ops[i].joined = i && nodes[i].group == nodes[i - 1].group && length < MAX_JOINED;
         length = program->ops[i].joined ? length + 1 : 1;
     }
+    program_trace(program);
 }
 
 static int stage_length(const struct program *program, int first) {
@@ -204,6 +216,7 @@ static wick_status join_ops(struct step *step) {
     if (!status) {
         for (int i = 0; i < program->op_count; i++)
             nodes[i] = (struct node){program->ops[i], .joinable = can_join(step, &program->ops[i])};
+        program_trace(program);
         do arrange(program, nodes);
         while (!check_stages(step, nodes, chip));
     }

@@ -61,10 +61,18 @@ static int best_lane(const struct stage *stage, const struct stage *const last[L
     return empty >= 0 ? empty : oldest;
 }
 
+/* A stage waits for all those that are far before it, so that a long step need not compare every pair. */
 void assign_lanes(struct step *step) {
+    enum { MOST_OVERTAKEN = 32 };
     const struct stage *last[LANES] = {0};
+    int distant[LANES] = {0};
     for (struct stage *stage = step->stages; stage < step->stages + step->stage_count; stage++) {
-        for (const struct stage *before = step->stages; before < stage; before++)
+        if (stage - step->stages > MOST_OVERTAKEN) {
+            follow(stage, stage - MOST_OVERTAKEN - 1);
+            for (int lane = 0; lane < LANES; lane++)
+                stage->after[lane] = distant[lane] = MAX(distant[lane], stage->after[lane]);
+        }
+        for (const struct stage *before = stage - MIN(stage - step->stages, MOST_OVERTAKEN); before < stage; before++)
             if (conflict(step->program, before, stage)) follow(stage, before);
         stage->lane = best_lane(stage, last);
         if (last[stage->lane]) follow(stage, last[stage->lane]);

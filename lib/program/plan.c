@@ -3,21 +3,17 @@
  * offset that is free throughout its life, comes close. */
 #include "base/random.h"
 #include "program/program.h"
+#include "program/sweep.h"
 
-/* The memory of one tensor, and of the results that overwrite it in turn. */
-struct buffer {
-    size_t size, offset; /* in elements */
-    int first, last;     /* stages */
-    tensor_id owner;
-};
+#include <string.h>
 
 struct planner {
     struct program *program;
     struct buffer *buffers;
     int buffer_count;
     tensor_id *owner_of; /* for each tensor, the first one in its buffer */
-    int *last_reader;    /* for each tensor, an op's place */
     int *by_offset;      /* the buffers placed so far */
+    size_t *changes;     /* in what is alive, at each stage */
 };
 
 static void touch(struct tensor *tensor, int stage) {
@@ -36,10 +32,7 @@ static void find_lifetimes(struct planner *p) {
         stage += !op->joined || !place;
         for (int i = 0; i < OP_OUTPUTS; i++) touch(&program->tensors[op->out[i]], stage);
         program->tensors[op->out[OUT_SCRATCH]].is_workspace = true;
-        for (int i = 0; i < OP_INPUTS; i++) {
-            touch(&program->tensors[op->in[i]], stage);
-            p->last_reader[op->in[i]] = place;
-        }
+        for (int i = 0; i < OP_INPUTS; i++) touch(&program->tensors[op->in[i]], stage);
     }
 }
 
@@ -48,9 +41,9 @@ static void find_owners(struct planner *p) {
     for (tensor_id id = 0; id < program->tensor_count; id++) p->owner_of[id] = id;
     for (int place = 0; place < program->op_count; place++) {
         tensor_id input = op_overwritable(program, &program->ops[place]), result = program->ops[place].out[0];
-        if (program->tensors[input].kind == TENSOR_ROWS && program->tensors[result].kind == TENSOR_ROWS &&
-            p->last_reader[input] == place &&
-            !(program->keep_apart && is_read_by(program->ops, program->ops + place, input)))
+        const struct tensor *taken = &program->tensors[input];
+        if (taken->kind == TENSOR_ROWS && program->tensors[result].kind == TENSOR_ROWS && taken->last_reader == place &&
+            (!program->keep_apart || taken->first_reader == place))
             p->owner_of[result] = p->owner_of[input];
     }
 }
@@ -91,14 +84,15 @@ static size_t place_all(struct planner *p) {
 
 /* The least that any placing could need. */
 static size_t most_alive(const struct planner *p, bool with_workspaces) {
-    const struct buffer *end = p->buffers + p->buffer_count;
-    size_t most = 0;
-    for (const struct buffer *born = p->buffers; born < end; born++) {
-        size_t alive = 0;
-        for (const struct buffer *other = p->buffers; other < end; other++)
-            if (other->first <= born->first && born->first <= other->last &&
-                (with_workspaces || !p->program->tensors[other->owner].is_workspace))
-                alive += other->size;
+    size_t *changes = p->changes, alive = 0, most = 0;
+    memset(changes, 0, ((size_t)p->program->op_count + 1) * sizeof *changes);
+    for (const struct buffer *buffer = p->buffers; buffer < p->buffers + p->buffer_count; buffer++) {
+        if (!with_workspaces && p->program->tensors[buffer->owner].is_workspace) continue;
+        changes[buffer->first] += buffer->size;
+        changes[buffer->last + 1] -= buffer->size;
+    }
+    for (int stage = 0; stage < p->program->op_count; stage++) {
+        alive += changes[stage];
         most = MAX(most, alive);
     }
     return most;
@@ -127,36 +121,44 @@ static void keep_placing(struct planner *p, size_t total) {
     p->program->arena_bytes = total * sizeof(float);
 }
 
-static void pack(struct planner *p) {
-    enum { MOST_TRIES = 1024, MOST_COMPARISONS = 1 << 26 };
+/* Each try takes time by the square of the buffers, so a long program first tries one sweep through its stages. */
+static wick_status pack(struct planner *p) {
+    enum { MOST_TRIES = 1024, MOST_COMPARISONS = 1 << 26, MANY_BUFFERS = 128 };
     long most_tries = MIN(MOST_TRIES, 1 + MOST_COMPARISONS / (1 + (long)p->buffer_count * p->buffer_count));
     size_t best = SIZE_MAX, least = most_alive(p, true), good_enough = least + least / 32;
+    if (p->buffer_count > MANY_BUFFERS) {
+        TRY(place_in_a_sweep(p->buffers, p->buffer_count, &best));
+        keep_placing(p, best);
+        if (best <= least + least / 10) return WICK_OK;
+    }
     qsort(p->buffers, (size_t)p->buffer_count, sizeof *p->buffers, larger_first);
-    for (int tries = 0; tries < most_tries; tries++) {
+    for (int tries = 0; tries < most_tries && best > good_enough; tries++) {
         size_t total = place_all(p);
         if (total < best) keep_placing(p, best = total);
-        if (best <= good_enough) return;
-        promote(p, total, random_bits(0, (uint64_t)tries));
+        if (best > good_enough) promote(p, total, random_bits(0, (uint64_t)tries));
     }
+    return WICK_OK;
 }
 
 wick_status program_plan(struct program *program, int rows, size_t alignment) {
     TRY(program->status);
     int count = program->tensor_count;
-    struct planner p = {program, NEW(struct buffer, count), 0, NEW(tensor_id, count), NEW(int, count), NEW(int, count)};
-    wick_status status = p.buffers && p.owner_of && p.last_reader && p.by_offset ? WICK_OK : failure();
+    struct planner p = {program,         NEW(struct buffer, count),         0, NEW(tensor_id, count),
+                        NEW(int, count), NEW(size_t, program->op_count + 1)};
+    wick_status status = p.buffers && p.owner_of && p.by_offset && p.changes ? WICK_OK : failure();
     if (!status) {
         program->arena_rows = rows;
         program->arena_copies = 1;
+        program_trace(program);
         find_lifetimes(&p);
         find_owners(&p);
         make_buffers(&p, rows, alignment);
-        pack(&p);
+        status = pack(&p);
         program->activation_bytes = most_alive(&p, false) * sizeof(float);
     }
     free(p.buffers);
     free(p.owner_of);
-    free(p.last_reader);
     free(p.by_offset);
+    free(p.changes);
     return status;
 }

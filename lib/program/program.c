@@ -117,11 +117,19 @@ bool op_varies(const struct program *program, const struct op *op) {
     return varies;
 }
 
-bool is_read_by(const struct op *first, const struct op *end, tensor_id tensor) {
-    for (const struct op *op = first; op < end; op++)
-        for (int i = 0; i < OP_INPUTS; i++)
-            if (op->in[i] == tensor) return true;
-    return false;
+void program_trace(struct program *program) {
+    for (struct tensor *tensor = program->tensors; tensor < program->tensors + program->tensor_count; tensor++)
+        tensor->maker = tensor->first_reader = tensor->last_reader = -1;
+    for (int place = 0; place < program->op_count; place++) {
+        const struct op *op = &program->ops[place];
+        for (int i = 0; i < OP_OUTPUTS; i++)
+            if (op->out[i]) program->tensors[op->out[i]].maker = place;
+        for (int i = 0; i < OP_INPUTS; i++) {
+            struct tensor *read = &program->tensors[op->in[i]];
+            if (op->in[i] && read->first_reader < 0) read->first_reader = place;
+            if (op->in[i]) read->last_reader = place;
+        }
+    }
 }
 
 const char *op_name(const struct op *op) {

@@ -29,10 +29,11 @@ struct tensor {
     enum tensor_kind kind;
     size_t size;
     size_t offset; /* in elements; the planner sets those in the arena. All but tallies are 16-byte aligned */
-    int first_stage, last_stage; /* the planner's: when it is alive */
-    bool is_workspace;           /* the planner's: a kernel's own, and no result of the model */
-    tensor_id sum;               /* a weight's, once it has one */
-    bool varies;                 /* the size follows a WICK_ANY axis, so it must not be compiled into a kernel */
+    int maker, first_reader, last_reader; /* places of ops, or -1, as of the last program_trace() */
+    int first_stage, last_stage;          /* the planner's: when it is alive */
+    bool is_workspace;                    /* the planner's: a kernel's own, and no result of the model */
+    tensor_id sum;                        /* a weight's, once it has one */
+    bool varies; /* the size follows a WICK_ANY axis, so it must not be compiled into a kernel */
 };
 
 /* Each kind lists its `in` slots, then its `out` slots; a name in brackets may be none. An op's result is out[0]. */
@@ -234,8 +235,8 @@ struct conv product_conv(int positions, int channels, int filters);
  * those of an OP_SUM_POOL or an OP_SPREAD. */
 bool op_varies(const struct program *program, const struct op *op);
 
-/* Whether any op from `first` up to `end` has the tensor as an input. */
-bool is_read_by(const struct op *first, const struct op *end, tensor_id tensor);
+/* Finds the ops that make and read each tensor. */
+void program_trace(struct program *program);
 
 const char *op_name(const struct op *op);
 
