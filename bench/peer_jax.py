@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from workload import Layer, Workload, median_call_us
+from workload import Layer, Workload, calls_in_a_span, median_call_us
 
 VERSION: str = jax.__version__
-SCAN_STEPS = 50
+MOST_SCAN_STEPS = 50
 IMAGE_AXES = ("NHWC", "HWIO", "NHWC")
 
 Weights = list[list[Array]]
@@ -36,7 +36,7 @@ class State(NamedTuple):
 def weight_shapes(layer: Layer, width: int, units: int) -> list[tuple[int, ...]]:
     match layer["type"]:
         case "conv2d" | "conv2d_transpose" | "dense":
-            return [(*layer.get("kernel", ()), width, units), (units,)]
+            return [(*layer.get("kernel", ()), width // layer.get("groups", 1), units), (units,)]
         case "embedding":
             return [(layer["vocabulary"], units)]
         case "lstm":
@@ -71,8 +71,8 @@ def forward(layer: Layer, inputs: list[Array], w: list[Array]) -> Array:
     x = inputs[0]
     match layer["type"]:
         case "conv2d":
-            padding = layer["padding"].upper()
-            return lax.conv_general_dilated(x, w[0], layer["stride"], padding, dimension_numbers=IMAGE_AXES) + w[1]
+            options = {"dimension_numbers": IMAGE_AXES, "feature_group_count": layer.get("groups", 1)}
+            return lax.conv_general_dilated(x, w[0], layer["stride"], layer["padding"].upper(), **options) + w[1]
         case "conv2d_transpose":
             return lax.conv_transpose(x, w[0], layer["stride"], "SAME", dimension_numbers=IMAGE_AXES) + w[1]
         case "max_pool2d":
@@ -118,18 +118,23 @@ def step_us(work: Workload, mode: str, device: str) -> float:
     state = first_state(work, random)
     data = {name: jnp.asarray(array) for name, array in work.random_data().items()}
     order = jnp.asarray(random.permutation(work.rows).reshape(-1, work.batch))
-    steps_per_call = SCAN_STEPS if mode == "jax-scan" else 1
 
-    def call(state: State, data: Batch, order: Array) -> State:
-        if steps_per_call == 1:
+    def call(state: State, data: Batch, order: Array, steps: int) -> State:
+        if steps == 1:
             return step(work, state, data, order)
-        state, _ = lax.scan(lambda before, _: (step(work, before, data, order), None), state, length=steps_per_call)
+        state, _ = lax.scan(lambda before, _: (step(work, before, data, order), None), state, length=steps)
         return state
 
-    compiled = jax.jit(call, donate_argnums=0)
+    compiled = jax.jit(call, donate_argnums=0, static_argnums=3)
+    steps = 1
 
     def run() -> None:
         nonlocal state
-        state = compiled(state, data, order)
+        state = compiled(state, data, order, steps)
 
-    return median_call_us(run, lambda: float(jax.block_until_ready(state).total_loss)) / steps_per_call
+    def loss() -> float:
+        return float(jax.block_until_ready(state).total_loss)
+
+    if mode == "jax-scan":
+        steps = min(max(calls_in_a_span(run, loss), 2), MOST_SCAN_STEPS)
+    return median_call_us(run, loss) / steps

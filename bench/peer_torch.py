@@ -22,7 +22,9 @@ def module(layer: Layer, width: int) -> nn.Module:
     match layer["type"]:
         case "conv2d":
             pad = [(k - 1) // 2 if layer["padding"] == "same" else 0 for k in layer["kernel"]]
-            return nn.Conv2d(width, layer["filters"], layer["kernel"], layer["stride"], pad)
+            return nn.Conv2d(
+                width, layer["filters"], layer["kernel"], layer["stride"], pad, groups=layer.get("groups", 1)
+            )
         case "conv2d_transpose":
             pad = [(k - s + 1) // 2 for k, s in zip(layer["kernel"], layer["stride"], strict=True)]
             extra = [s + 2 * p - k for k, s, p in zip(layer["kernel"], layer["stride"], pad, strict=True)]

@@ -9,7 +9,7 @@ median of five timed spans. Give one framework's modes per process.
   torch-graph    the whole step replayed as one CUDA graph, the better of two layouts
   torch-compile  torch.compile, inside a CUDA graph on a GPU
   jax-jit        one jitted step per call
-  jax-scan       fifty steps per call under lax.scan
+  jax-scan       fifty steps per call under lax.scan, or as few as two if they are slow
 """
 
 import argparse

@@ -93,18 +93,28 @@ def output_shape(layer: Layer, inputs: list[Shape]) -> Shape:
     raise SystemExit(f"the peers have no layer type {layer['type']!r}")
 
 
+def span_seconds(run: Callable[[], object], loss: Callable[[], float], calls: int) -> float:
+    """The time of one of `calls` calls. `loss` waits for the device, and gives the sum of the losses."""
+    loss()
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    if not math.isfinite(loss()):
+        raise SystemExit("the loss is not finite, so the time would mean nothing")
+    return (time.perf_counter() - start) / calls
+
+
+def calls_in_a_span(run: Callable[[], object], loss: Callable[[], float]) -> int:
+    """Finding that out is the warm-up. It takes two calls if they are slow."""
+    run()
+    calls = 1
+    while (seconds := span_seconds(run, loss, calls)) * calls < SPAN_SECONDS / 2:
+        calls *= 2
+    return math.ceil(SPAN_SECONDS / seconds)
+
+
 def median_call_us(run: Callable[[], object], loss: Callable[[], float]) -> float:
-    """The median of five spans, after a warm-up. `loss` waits for the device, and gives the sum of the losses."""
-
-    def span(calls: int) -> float:
-        loss()
-        start = time.perf_counter()
-        for _ in range(calls):
-            run()
-        if not math.isfinite(loss()):
-            raise SystemExit("the loss is not finite, so the time would mean nothing")
-        return (time.perf_counter() - start) / calls
-
-    span(3)
-    calls = max(2, int(SPAN_SECONDS / span(3)))
-    return statistics.median(span(calls) for _ in range(5)) * 1e6
+    """The median of five spans, after a warm-up."""
+    calls = calls_in_a_span(run, loss)
+    span_seconds(run, loss, calls)
+    return statistics.median(span_seconds(run, loss, calls) for _ in range(5)) * 1e6

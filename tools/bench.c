@@ -1,4 +1,5 @@
 /* `wick bench`: times a training step on random data, in the way that bench/peers.py times other frameworks. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -18,7 +19,7 @@ struct workload {
 /* Times spans of whole epochs inside one wick_fit(). The first span holds the set-up and the warm-up. */
 struct stopwatch {
     double start;
-    int epochs, spans;
+    int batches, epochs, spans;
     double step_seconds[1 + SPANS];
 };
 
@@ -35,7 +36,7 @@ static bool time_epoch(void *user, const wick_epoch *epoch) {
     watch->epochs++;
     if (elapsed < SPAN_SECONDS) return true;
 
-    watch->step_seconds[watch->spans++] = elapsed / watch->epochs / BATCHES;
+    watch->step_seconds[watch->spans++] = elapsed / watch->epochs / watch->batches;
     watch->start += elapsed;
     watch->epochs = 0;
     return watch->spans <= SPANS;
@@ -74,6 +75,14 @@ static wick_shape shape_of(const wick_port *port, int rows, int length) {
     return shape;
 }
 
+static wick_data first_rows(wick_data data, int rows) {
+    for (int i = 0; i < WICK_MAX_PORTS; i++) {
+        if (data.x[i].values) data.x[i].shape.size[0] = rows;
+        if (data.y[i].values) data.y[i].shape.size[0] = rows;
+    }
+    return data;
+}
+
 /* A stride may change a WICK_ANY length on its way to an output, so the model is asked for one row of that output. */
 static bool target_shape(wick_model *model, const wick_data *data, int output, wick_shape *shape) {
     const wick_model_info *info = wick_info(model);
@@ -83,11 +92,8 @@ static bool target_shape(wick_model *model, const wick_data *data, int output, w
     for (int axis = 0; axis < shape->rank; axis++) varies |= shape->size[axis] == WICK_ANY;
     if (!varies) return true;
 
-    wick_data first_row = {0};
-    for (int i = 0; i < info->input_count; i++) {
-        first_row.x[i] = data->x[i];
-        first_row.x[i].shape.size[0] = 1;
-    }
+    wick_data first_row = first_rows(*data, 1);
+    memset(first_row.y, 0, sizeof first_row.y);
     wick_arrays *predicted = wick_predict(model, &first_row);
     if (!predicted) return false;
     *shape = predicted->items[output].shape;
@@ -115,15 +121,35 @@ static bool make_data(wick_model *model, const struct workload *workload, uint64
     return true;
 }
 
+/* Keeps the time of the latest epoch. */
+static bool lap(void *user, const wick_epoch *epoch) {
+    (void)epoch;
+    struct stopwatch *watch = user;
+    watch->step_seconds[0] = now() - watch->start;
+    watch->start += watch->step_seconds[0];
+    return true;
+}
+
+/* A span is whole epochs, so slow steps get an epoch of fewer batches. Two steps show how slow they are. */
+static bool fit_spans(wick_model *model, const struct workload *workload, wick_data data, struct stopwatch *watch) {
+    wick_data some = first_rows(data, workload->batch);
+    if (wick_fit(model, &some, .epochs = 2, .batch_size = workload->batch, .quiet = true, .on_epoch = lap,
+                 .user = watch))
+        return false;
+    watch->batches = (int)fmin(ceil(SPAN_SECONDS / watch->step_seconds[0]), BATCHES);
+    some = first_rows(data, watch->batches * workload->batch);
+    watch->start = now();
+    if (wick_fit(model, &some, .epochs = INT_MAX / 2, .batch_size = workload->batch, .quiet = true,
+                 .on_epoch = time_epoch, .user = watch))
+        return false;
+    return !workload->profile || wick_fit(model, &some, .batch_size = workload->batch, .quiet = true,
+                                          .profile = workload->profile) == WICK_OK;
+}
+
 static bool time_steps(wick_model *model, const struct workload *workload, uint64_t seed, double *step_seconds) {
     wick_data data = {0};
-    bool timed = make_data(model, workload, seed, &data);
-    struct stopwatch watch = {.start = now()};
-    timed = timed && wick_fit(model, &data, .epochs = INT_MAX / 2, .batch_size = workload->batch, .quiet = true,
-                              .on_epoch = time_epoch, .user = &watch) == WICK_OK;
-    if (timed && workload->profile)
-        timed = wick_fit(model, &data, .batch_size = workload->batch, .quiet = true, .profile = workload->profile) ==
-                WICK_OK;
+    struct stopwatch watch = {0};
+    bool timed = make_data(model, workload, seed, &data) && fit_spans(model, workload, data, &watch);
     *step_seconds = median_step_seconds(&watch);
     for (int i = 0; i < WICK_MAX_PORTS; i++) {
         free((void *)data.x[i].values);
@@ -176,7 +202,7 @@ bool bench_command(int argc, char **argv) {
     const struct usage usage = {
         "wick bench",
         "MODEL:BATCH...",
-        "Times a training step on 16 shuffled batches of random data: the median of five spans, after a warm-up.",
+        "Times a training step on shuffled batches of random data: the median of five spans, after a warm-up.",
         .least_operands = 1,
         .most_operands = INT_MAX,
         .flags = {{"length", "N", "of every axis whose length varies", .count = &length, .least = 1},
