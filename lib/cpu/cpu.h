@@ -45,7 +45,7 @@ struct op_plan {
 /* The kernels that are built once for each instruction set. */
 struct vector_kernels {
     const char *name;
-    struct vector_shape shape;
+    int lanes; /* floats in a vector */
     kernel *ops[OP_LOSS + 1];
     step_product *product;
     kernel *pack;

@@ -34,12 +34,11 @@ static bool suits_blas(const struct op *op) {
 static enum method choose_method(const struct program *program, const struct op *op, wick_kernels kernels) {
     struct conv conv = geometry(op);
     size_t bordered = bordered_floats(conv), own = (size_t)conv_x_size(conv) + (size_t)conv_y_size(conv);
-    if (kernels == WICK_KERNELS_PLAIN || conv.groups > 1) return PLAIN;
-    if (kernels == WICK_KERNELS_VENDOR) return BLAS;
+    if (kernels == WICK_KERNELS_PLAIN) return PLAIN;
     /* Taps that reach far beyond a small image would make its border enormous. */
     if (!conv_is_product(conv) && (bordered > (size_t)INT_MAX / 2 / (size_t)program->rows || bordered > 4096 * own))
-        return BLAS;
-    return suits_blas(op) ? BLAS : TILED;
+        return conv.groups > 1 ? PLAIN : BLAS;
+    return conv.groups == 1 && (kernels == WICK_KERNELS_VENDOR || suits_blas(op)) ? BLAS : TILED;
 }
 
 static bool can_finish(const struct program *program, const struct op *op, const void *kernels) {
@@ -94,7 +93,8 @@ static bool shares_itself(const struct program *program, const struct op *op) {
 }
 
 static wick_status choose_kernel(struct program *program, struct op *op, wick_kernels kernels, int rows) {
-    static const char *const names[] = {[TILED] = "register tiles", [BLAS] = "CBLAS", [PLAIN] = "plain"};
+    static const char *const forms[] = {
+        [BROADCAST] = "register tiles", [DOTS] = "dot products", [LANEWISE] = "lanewise tiles"};
     const struct program_plan *whole = program->plan;
     struct op_plan *plan = op->plan;
     plan->run = whole->kernels->ops[op->kind];
@@ -103,15 +103,15 @@ static wick_status choose_kernel(struct program *program, struct op *op, wick_ke
     if (!is_conv(op) && !is_recurrence(op)) return WICK_OK;
 
     enum method method = choose_method(program, op, kernels);
-    op->kernel = names[method];
+    op->kernel = method == BLAS ? "CBLAS" : "plain";
     plan->product = method == TILED ? whole->kernels->product : method == BLAS ? blas_product : plain_product;
     if (is_conv(op) && method != TILED) plan->run = method == BLAS ? blas_conv : plain_conv;
     if (method == TILED) {
         enum op_kind direction = is_conv(op) ? op->kind : op->kind == OP_RECUR ? OP_CONV_FORWARD : OP_CONV_DATA;
-        plan->tiling = tiling_new(direction, geometry(op), whole->kernels->shape, rows, is_conv(op));
+        plan->tiling = tiling_new(direction, geometry(op), whole->kernels->lanes, rows, is_conv(op));
         if (!plan->tiling) return failure();
         plan->packs = direction != OP_CONV_FILTER;
-        if (plan->tiling->dots) op->kernel = "dot products";
+        op->kernel = forms[plan->tiling->form];
     }
     size_t scratch = is_recurrence(op) ? RECURRENCE_SCRATCH * (size_t)op->lstm.units
                      : plan->tiling    ? plan->tiling->copy_floats

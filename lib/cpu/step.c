@@ -167,7 +167,7 @@ static void run_steps(const struct worker *worker, long long steps_before) {
     const struct job *job = worker->crew->job;
     enum mode mode = worker->crew->program->mode;
     for (int step = 0; step < job->steps; step++) {
-        if (!step || mode == MODE_TRAIN) pack_weights(worker);
+        if (mode == MODE_TRAIN || (!step && !job->arena_is_kept)) pack_weights(worker);
         lap(worker, &worker->crew->program->update_seconds);
         accumulate(worker, step);
         if (mode == MODE_PREDICT) continue;

@@ -1,5 +1,7 @@
 #include "cpu/tiling.h"
 
+enum { MOST_LANEWISE_COLUMNS = 8 }; /* of a group; its source is copied that many times */
+
 /* One axis of a convolution, as seen from the side that is written. */
 struct side {
     struct conv_axis axis;
@@ -57,9 +59,9 @@ static size_t bordered_size(struct conv_axis axis) {
 }
 
 size_t bordered_floats(struct conv conv) {
-    double floats =
-        (double)bordered_size(conv.down) * (double)bordered_size(conv.across) * MAX(conv.channels, conv.filters);
-    return (size_t)MIN(floats, 0x1p62);
+    double channels = MAX(conv.channels, conv.filters), copies = conv.groups > 1 ? MOST_LANEWISE_COLUMNS : 1;
+    return (size_t)MIN((double)bordered_size(conv.down) * (double)bordered_size(conv.across) * channels * copies,
+                       0x1p62);
 }
 
 static void list_taps(const struct tiling *tiling, struct conv conv, int a, int b, struct phase *phase) {
@@ -69,11 +71,11 @@ static void list_taps(const struct tiling *tiling, struct conv conv, int a, int 
     for (int m = 0; m < conv.down.taps; m++)
         for (int n = 0; n < conv.across.taps; n++) {
             if (!find_tap(down, a, m, &r, &i) || !find_tap(across, b, n, &s, &j)) continue;
-            int pixel = ((border->top + i) * border->full_width + border->left + j) * border->channels;
-            int tap = (r * conv.across.taps + s) * conv.channels * conv.filters;
-            for (int k = 0; k < border->channels; k++, phase->depth++) {
+            int pixel = ((border->top + i) * border->full_width + border->left + j) * border->full_channels;
+            int tap = (r * conv.across.taps + s) * (conv.channels / conv.groups) * conv.filters;
+            for (int k = 0; k < tiling->channels; k++, phase->depth++) {
                 if (!phase->source_at) continue; /* only counting */
-                phase->source_at[phase->depth] = pixel + k;
+                phase->source_at[phase->depth] = pixel + (tiling->form == LANEWISE ? k * tiling->columns : k);
                 phase->weight_at[phase->depth] = tap + (tiling->from_y ? k : k * conv.filters);
             }
         }
@@ -81,15 +83,16 @@ static void list_taps(const struct tiling *tiling, struct conv conv, int a, int 
 
 static bool make_phase(const struct tiling *tiling, struct conv conv, int a, int b, struct phase *phase) {
     struct side down = {conv.down, tiling->from_y}, across = {conv.across, tiling->from_y};
-    int line = tiling->border.full_width * tiling->border.channels, target_line = target_size(across) * tiling->columns;
+    const struct border *border = &tiling->border;
+    int line = border->full_width * border->full_channels;
+    int target_pixel = tiling->groups * tiling->columns, target_line = target_size(across) * target_pixel;
     phase->height = phase_size(down, a);
     phase->width = phase_size(across, b);
     /* A step is clamped to the size, where only one pixel would take it, so that the product fits an int. */
-    phase->source = (struct lattice){0, tiling->border.full_height * line,
-                                     MIN(source_step(down), tiling->border.full_height) * line,
-                                     MIN(source_step(across), tiling->border.full_width) * tiling->border.channels};
-    phase->target = (struct lattice){a * target_line + b * tiling->columns, target_size(down) * target_line,
-                                     phase_count(down) * target_line, phase_count(across) * tiling->columns};
+    phase->source = (struct lattice){0, border->full_height * line, MIN(source_step(down), border->full_height) * line,
+                                     MIN(source_step(across), border->full_width) * border->full_channels};
+    phase->target = (struct lattice){a * target_line + b * target_pixel, target_size(down) * target_line,
+                                     phase_count(down) * target_line, phase_count(across) * target_pixel};
     list_taps(tiling, conv, a, b, phase);
     phase->source_at = NEW(int, phase->depth);
     phase->weight_at = NEW(int, phase->depth);
@@ -99,29 +102,59 @@ static bool make_phase(const struct tiling *tiling, struct conv conv, int a, int
     return true;
 }
 
-static struct tiling *make_tiling(struct conv conv, bool from_y) {
-    struct side down = {conv.down, from_y}, across = {conv.across, from_y};
-    int phases = phase_count(down) * phase_count(across);
-    struct tiling *tiling = host_alloc(1, sizeof *tiling + (size_t)phases * sizeof(struct phase));
-    if (!tiling) return NULL;
+static bool list_columns(struct tiling *tiling, struct conv conv) {
+    int count = tiling->groups * tiling->columns, channels = conv.channels / conv.groups;
+    tiling->column_at = NEW(int, count);
+    for (int i = 0; tiling->column_at && i < count; i++)
+        tiling->column_at[i] = tiling->from_y ? i % channels * conv.filters + i / channels * tiling->channels : i;
+    tiling->columns_adjoin = !tiling->from_y || (conv.groups == conv.filters && channels == 1);
+    return tiling->column_at;
+}
+
+/* Makes all the groups one, in which each column has its own copy of what it reads. */
+static bool make_lanewise(struct tiling *tiling) {
     struct border *border = &tiling->border;
-    *tiling = (struct tiling){.columns = from_y ? conv.channels : conv.filters,
-                              .column_step = from_y ? conv.filters : 1,
-                              .from_y = from_y,
-                              .border = {.height = source_size(down),
-                                         .width = source_size(across),
-                                         .channels = from_y ? conv.filters : conv.channels},
-                              .phase_count = phases};
+    int group_columns = tiling->columns;
+    tiling->form = LANEWISE;
+    tiling->columns *= tiling->groups;
+    tiling->groups = 1;
+    if (tiling->channels * group_columns == 1) return true;
+    border->full_channels = tiling->channels * tiling->columns;
+    border->channel_at = NEW(int, border->full_channels);
+    for (int i = 0; border->channel_at && i < border->full_channels; i++)
+        border->channel_at[i] = i % tiling->columns / group_columns * tiling->channels + i / tiling->columns;
+    return border->channel_at;
+}
+
+/* The time for each useful multiplication, if vectors run along `columns`. A tile one vector wide waits on loads. */
+static double vector_cost(int columns, int lanes) {
+    return (double)round_up((size_t)columns, (size_t)lanes) / columns * (columns <= lanes ? 1.3 : 1);
+}
+
+static bool prefers_lanewise(const struct tiling *tiling, struct conv conv, int lanes) {
+    enum { COPY_COST = 2, TILE_COST = 6 }; /* in vector multiplications: to copy one value, and to store one vector */
+    if (tiling->groups == 1 || tiling->columns > MOST_LANEWISE_COLUMNS) return false;
+    double taps = (double)conv.down.taps * conv.across.taps, stride = (double)conv.down.stride * conv.across.stride;
+    double work = taps + TILE_COST * (tiling->from_y ? stride : 1) / tiling->channels;
+    double copying = tiling->channels * tiling->columns == 1 ? 0 : COPY_COST * lanes * (tiling->from_y ? 1 : stride);
+    return work * vector_cost(tiling->groups * tiling->columns, lanes) + copying <
+           work * vector_cost(tiling->columns, lanes);
+}
+
+static bool fill_tiling(struct tiling *tiling, struct conv conv, int lanes) {
+    struct side down = {conv.down, tiling->from_y}, across = {conv.across, tiling->from_y};
+    struct border *border = &tiling->border;
+    int channels = tiling->groups * tiling->channels;
+    *border = (struct border){source_size(down), source_size(across), channels, .full_channels = channels};
     measure_border(down, &border->top, &border->full_height);
     measure_border(across, &border->left, &border->full_width);
-    if (border->full_height > border->height || border->full_width > border->width)
-        tiling->copy_floats = (size_t)border->full_height * (size_t)border->full_width * (size_t)border->channels;
-    for (int i = 0; i < phases; i++)
-        if (!make_phase(tiling, conv, i / phase_count(across), i % phase_count(across), &tiling->phases[i])) {
-            tiling_free(tiling);
-            return NULL;
-        }
-    return tiling;
+    if (prefers_lanewise(tiling, conv, lanes) && !make_lanewise(tiling)) return false;
+    if (border->full_height > border->height || border->full_width > border->width || border->channel_at)
+        tiling->copy_floats = (size_t)border->full_height * (size_t)border->full_width * (size_t)border->full_channels;
+    for (int i = 0; i < tiling->phase_count; i++)
+        if (!make_phase(tiling, conv, i / phase_count(across), i % phase_count(across), &tiling->phases[i]))
+            return false;
+    return list_columns(tiling, conv);
 }
 
 /* How many vectors cover the phase's depth. */
@@ -142,12 +175,12 @@ static bool prefers_dots(const struct tiling *tiling, int lanes) {
         dots += (double)tiling->columns * (count_vectors(phase, lanes) + LANE_SUM_COST);
         broadcasts += phase->depth;
     }
-    return tiling->columns < lanes && dots < broadcasts;
+    return tiling->form == BROADCAST && tiling->columns < lanes && dots < broadcasts;
 }
 
 static bool make_dots(struct tiling *tiling, int lanes) {
     bool has_gaps = false;
-    tiling->dots = true;
+    tiling->form = DOTS;
     for (struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         int vectors = count_vectors(phase, lanes), *weight_at = NEW(int, (size_t)vectors *(size_t)lanes);
         if (!weight_at) return false;
@@ -169,39 +202,48 @@ static bool make_dots(struct tiling *tiling, int lanes) {
     return true;
 }
 
-/* The time for each useful multiplication, if vectors run along `columns`. A tile one vector wide waits on loads. */
-static double vector_cost(int columns, int lanes) {
-    return (double)round_up((size_t)columns, (size_t)lanes) / columns * (columns <= lanes ? 1.3 : 1);
-}
-
 /* Vectors along the channels give a gradient that has to be transposed, which pays only over enough pixels. */
 static bool filter_prefers_y(struct conv conv, int lanes, int rows) {
     double pixels = MIN((double)rows * conv.down.out * conv.across.out, 256);
-    return vector_cost(conv.channels, lanes) * (1 + 24 / pixels) < vector_cost(conv.filters, lanes);
+    return vector_cost(conv.channels / conv.groups, lanes) * (1 + 24 / pixels) <
+           vector_cost(conv.filters / conv.groups, lanes);
 }
 
-struct tiling *tiling_new(enum op_kind direction, struct conv conv, struct vector_shape shape, int rows,
-                          bool allow_dots) {
+static void place_packed_weights(struct tiling *tiling, size_t lanes) {
+    size_t columns = (size_t)tiling->columns, width = tiling->form == DOTS ? columns * lanes : round_up(columns, lanes);
+    for (struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
+        phase->packed_at = tiling->packed_floats;
+        tiling->packed_floats += (size_t)tiling->groups * (size_t)phase->depth * width;
+    }
+}
+
+struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool allow_dots) {
     bool is_filter = direction == OP_CONV_FILTER;
-    struct tiling *tiling =
-        make_tiling(conv, is_filter ? filter_prefers_y(conv, shape.lanes, rows) : direction == OP_CONV_DATA);
-    if (!tiling || is_filter) return tiling;
-    if (allow_dots && prefers_dots(tiling, shape.lanes) && !make_dots(tiling, shape.lanes)) {
+    bool from_y = is_filter ? filter_prefers_y(conv, lanes, rows) : direction == OP_CONV_DATA;
+    int phases = phase_count((struct side){conv.down, from_y}) * phase_count((struct side){conv.across, from_y});
+    struct tiling *tiling = host_alloc(1, sizeof *tiling + (size_t)phases * sizeof(struct phase));
+    if (!tiling) return NULL;
+    *tiling = (struct tiling){.from_y = from_y,
+                              .groups = conv.groups,
+                              .channels = (from_y ? conv.filters : conv.channels) / conv.groups,
+                              .columns = (from_y ? conv.channels : conv.filters) / conv.groups,
+                              .phase_count = phases};
+    if (!fill_tiling(tiling, conv, lanes) ||
+        (allow_dots && !is_filter && prefers_dots(tiling, lanes) && !make_dots(tiling, lanes))) {
         tiling_free(tiling);
         return NULL;
     }
-    size_t columns = (size_t)tiling->columns, lanes = (size_t)shape.lanes;
-    for (struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
-        phase->packed_at = tiling->packed_floats;
-        tiling->packed_floats += (size_t)phase->depth * (tiling->dots ? columns * lanes : round_up(columns, lanes));
-    }
+    if (!is_filter) place_packed_weights(tiling, (size_t)lanes);
     return tiling;
 }
 
 void tiling_free(struct tiling *tiling) {
-    for (int i = 0; tiling && i < tiling->phase_count; i++) {
+    if (!tiling) return;
+    for (int i = 0; i < tiling->phase_count; i++) {
         free(tiling->phases[i].source_at);
         free(tiling->phases[i].weight_at);
     }
+    free(tiling->column_at);
+    free(tiling->border.channel_at);
     free(tiling);
 }

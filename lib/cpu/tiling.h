@@ -4,15 +4,11 @@
  *
  * The source gets a border of zeros, so no tap needs a bounds check. Going forward, the source is x and d runs over
  * taps and channels. In the data direction it is y, and the pixels of x fall into one phase for each remainder by the
- * stride, each reached by its own few taps. A filter's gradient is either of these with the pixels as the sum. */
+ * stride, each reached by its own few taps. A filter's gradient is either of these with the pixels as the sum.
+ * Groups are such products side by side, each on its own channels of the source. */
 #pragma once
 
 #include "program/program.h"
-
-struct vector_shape {
-    int lanes;         /* floats in a vector */
-    int panel_vectors; /* the vectors across a tile that the registers allow */
-};
 
 /* The offset of pixel (row, i, j) is origin + row * per_row + i * down + j * across. */
 struct lattice {
@@ -30,17 +26,30 @@ struct phase {
 /* The source image, and where it lies in its bordered copy. */
 struct border {
     int height, width, channels;
-    int top, left, full_height, full_width;
+    int top, left, full_height, full_width, full_channels;
+    int *channel_at; /* for each channel of the copy, the source's; NULL if they are the same */
 };
 
-struct tiling {
-    int columns;
-    int column_step; /* in w */
-    bool from_y;
+/* What a vector of the source holds. */
+enum form {
+    BROADCAST, /* one value, for all the columns */
 
     /* With too few columns to fill a vector, the vectors run along the depth instead. Each source_at then starts a
      * whole vector, and weight_at has an entry for each lane, -1 where the lane falls between taps. */
-    bool dots;
+    DOTS,
+
+    /* A value for each column, so that a vector can span many small groups, which then count as one. A depthwise
+     * convolution's source is like that already. Any other's copy is [a group's channels, columns] in each pixel. */
+    LANEWISE,
+};
+
+struct tiling {
+    enum form form;
+    bool from_y;
+    int groups;
+    int channels, columns; /* of one group: what it reads at each tap, and what it writes */
+    int *column_at;        /* in w, for the columns of all the groups */
+    bool columns_adjoin;   /* in w, within a group */
 
     struct border border;
     size_t copy_floats; /* of one row's bordered copy; 0 if the source can be read as it is */
@@ -53,6 +62,5 @@ struct tiling {
 size_t bordered_floats(struct conv conv);
 
 /* The cheapest tiling of that direction when it runs on `rows` rows, or NULL. */
-struct tiling *tiling_new(enum op_kind direction, struct conv conv, struct vector_shape shape, int rows,
-                          bool allow_dots);
+struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool allow_dots);
 void tiling_free(struct tiling *tiling);

@@ -1,73 +1,10 @@
 /* Convolutions and dense layers on the register-tiled product, as laid out by tiling.c. */
 #pragma once
 
-#include "cpu/vector/movement.h"
-#include "cpu/vector/tile.h"
+#include "cpu/vector/panel.h"
 
 /* Pixels go a block at a time, so that their offsets fit on the stack and their source stays in cache across panels. */
-enum { BLOCK_PIXELS = 192, PANEL_FLOATS = 4096 };
-
-static int panel_width(int columns, int first) {
-    return (int)round_up((size_t)MIN(columns - first, PANEL), LANES);
-}
-
-static void pack_dots(const struct tiling *tiling, const struct phase *phase, const float *w, float *packed) {
-    for (int column = 0; column < tiling->columns; column++)
-        for (int i = 0; i < phase->depth * LANES; i++)
-            *packed++ = phase->weight_at[i] < 0 ? 0 : w[phase->weight_at[i] + column * tiling->column_step];
-}
-
-static void pack_panel(const struct tiling *tiling, const struct phase *phase, const float *w, int first,
-                       float *packed) {
-    int width = panel_width(tiling->columns, first), columns = MIN(tiling->columns - first, PANEL),
-        step = tiling->column_step;
-    for (int d = 0; d < phase->depth; d++, packed += width) {
-        const float *from = w + phase->weight_at[d] + first * step;
-        if (step == 1)
-            for (int i = 0; i < width; i += LANES) store(packed + i, load_some(from + i, columns - i));
-        else if (columns == PANEL)
-            EACH (i, PANEL) packed[i] = from[i * step];
-        else
-            for (int i = 0; i < width; i++) packed[i] = i < columns ? from[i * step] : 0;
-    }
-}
-
-/* Lays the weights out in the order in which the tiles read them: [phase][panel][depth][the panel's columns]. */
-static void pack(const struct call *call) {
-    const struct tiling *tiling = plan_of(call)->tiling;
-    int panels = (int)divide_up((size_t)tiling->columns, PANEL);
-    struct range mine = my_share(call, (size_t)tiling->phase_count * (size_t)panels, 1);
-    for (int item = (int)mine.begin; item < (int)mine.end; item++) {
-        const struct phase *phase = &tiling->phases[item / panels];
-        int first = item % panels * PANEL;
-        float *packed = call->workspace + phase->packed_at;
-        if (tiling->dots)
-            pack_dots(tiling, phase, call->in[1], packed);
-        else
-            pack_panel(tiling, phase, call->in[1], first, packed + (size_t)first * (size_t)phase->depth);
-    }
-}
-
-/* The source with its border, copied into the op's scratch if it needs one. */
-static const float *bordered(const struct call *call, const float *source) {
-    const struct tiling *tiling = plan_of(call)->tiling;
-    const struct border *b = &tiling->border;
-    if (!tiling->copy_floats) return source;
-    size_t line = (size_t)b->width * (size_t)b->channels, full_line = (size_t)b->full_width * (size_t)b->channels;
-    struct range mine = my_share(call, (size_t)call->rows, 1);
-    for (size_t row = mine.begin; row < mine.end; row++) {
-        float *copy = (float *)call->out[OUT_SCRATCH] + row * tiling->copy_floats;
-        size_t done = 0, start = (size_t)b->top * full_line + (size_t)b->left * (size_t)b->channels;
-        for (size_t i = 0; i < (size_t)b->height; i++, start += full_line) {
-            memset(copy + done, 0, (start - done) * sizeof *copy);
-            memcpy(copy + start, source + (row * (size_t)b->height + i) * line, line * sizeof *copy);
-            done = start + line;
-        }
-        memset(copy + done, 0, (tiling->copy_floats - done) * sizeof *copy);
-    }
-    team_barrier(call);
-    return call->out[OUT_SCRATCH];
-}
+enum { BLOCK_PIXELS = 192, FILTER_PIXELS = 4096 / PANEL };
 
 /* Of the `steps` that a row has, how many a masked LSTM needs. */
 static int live_steps(const struct call *call, int row, int steps) {
@@ -128,14 +65,14 @@ static void count_by(int step, int count, int *at) {
 
 /* For what a tile cannot finish in its registers: the block goes through a buffer, where finish_all() takes it. */
 static void multiply_then_finish(const struct call *call, struct product p, const float *saved) {
-    float values[2 * BLOCK_PIXELS * PANEL], *out = p.out;
+    float values[2 * BLOCK_PIXELS * WIDE_PANEL], *out = p.out;
     int dense_at[BLOCK_PIXELS], count = p.rows * p.columns;
     const int *out_at = p.out_at;
     bool is_dense = out_at[p.rows - 1] - out_at[0] == count - p.columns;
     count_by(p.columns, (int)round_up((size_t)p.rows, NARROW_TILE_ROWS), dense_at);
     p.out_at = dense_at;
     p.out = values;
-    if (plan_of(call)->tiling->dots)
+    if (plan_of(call)->tiling->form == DOTS)
         for (int column = 0; column < p.columns; column++) multiply_by_dots(&p, column);
     else
         multiply(&p);
@@ -150,14 +87,16 @@ static void multiply_then_finish(const struct call *call, struct product p, cons
     for (int i = 0; i < p.rows; i++) copy_floats(out + out_at[i], values + dense_at[i], p.columns);
 }
 
-static void run_panel(const struct call *call, const struct phase *phase, struct product p, int first) {
+static void run_panel(const struct call *call, const struct phase *phase, struct product p, int number) {
     const struct tiling *tiling = plan_of(call)->tiling;
-    const float *saved = call->in[IN_SAVED] ? (float *)call->in[IN_SAVED] + first : NULL;
-    p.panel = call->workspace + phase->packed_at + (size_t)first * (size_t)phase->depth;
-    p.columns = MIN(tiling->columns - first, PANEL);
-    p.out = (float *)call->out[0] + first;
-    p.bias = call->in[IN_BIAS] ? (float *)call->in[IN_BIAS] + first : NULL;
-    if (tiling->dots || call->op->activation > RELU) {
+    struct panel panel = find_panel(tiling, number);
+    const float *saved = call->in[IN_SAVED] ? (float *)call->in[IN_SAVED] + panel.first : NULL;
+    p.source += panel.source_at;
+    p.panel = packed_weights(call, phase, panel);
+    p.columns = panel.columns;
+    p.out = (float *)call->out[0] + panel.first;
+    p.bias = call->in[IN_BIAS] ? (float *)call->in[IN_BIAS] + panel.first : NULL;
+    if (tiling->form == DOTS || call->op->activation > RELU) {
         multiply_then_finish(call, p, saved);
         return;
     }
@@ -166,16 +105,22 @@ static void run_panel(const struct call *call, const struct phase *phase, struct
     multiply(&p);
 }
 
-/* Members divide the pixels, or the panels if there are more of those to go round. */
+/* Whether members can divide that many panels with little left over. */
+static bool go_round(const struct call *call, int panels) {
+    return 8 * round_up((size_t)panels, (size_t)call->members) <= 9 * (size_t)panels;
+}
+
+/* Members divide the pixels, or the panels if the weights are the larger part. */
 static void run_conv(const struct call *call) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int row_at[BLOCK_PIXELS + LANES], out_at[BLOCK_PIXELS + LANES];
-    struct product p = {bordered(call, call->in[0]), row_at, .out_at = out_at};
+    struct product p = {bordered(call, call->in[0]), row_at, .lanewise = tiling->form == LANEWISE, .out_at = out_at};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
-        struct range pixels = {0, count_pixels(call, phase)};
-        struct range columns = {0, (size_t)tiling->columns};
-        if (columns.end > pixels.end && columns.end >= (size_t)call->members * PANEL)
-            columns = my_share(call, columns.end, PANEL);
+        struct range pixels = {0, count_pixels(call, phase)}, panels = {0, (size_t)count_panels(tiling)};
+        if (pixels.end < (size_t)call->members * TILE_ROWS
+                ? panels.end >= (size_t)call->members
+                : pixels.end < (size_t)tiling->columns && go_round(call, (int)panels.end))
+            panels = my_share(call, panels.end, 1);
         else
             pixels = my_share(call, pixels.end, 1);
         if (pixels.begin == pixels.end) continue;
@@ -187,18 +132,17 @@ static void run_conv(const struct call *call) {
             p.rows = left > BLOCK_PIXELS && left < BLOCK_PIXELS * 3 / 2 ? BLOCK_PIXELS / 2 : MIN(left, BLOCK_PIXELS);
             next = list_pixels(call, phase, next, p.rows, row_at, out_at);
             for (int i = p.rows; i % NARROW_TILE_ROWS; i++) row_at[i] = row_at[0];
-            for (size_t column = columns.begin; column < columns.end; column += PANEL)
-                run_panel(call, phase, p, (int)column);
+            for (size_t number = panels.begin; number < panels.end; number++) run_panel(call, phase, p, (int)number);
         }
     }
 }
 
 /* A gradient whose columns are not next to each other in w goes through a buffer, and is added one by one. */
-static void multiply_transposed(struct product p, int column_step) {
-    float values[BLOCK_PIXELS * PANEL], *out = p.out;
+static void multiply_transposed(struct product p, const int *column_at) {
+    float values[BLOCK_PIXELS * WIDE_PANEL], *out = p.out;
     int dense_at[BLOCK_PIXELS], rows = p.rows;
     const int *out_at = p.out_at;
-    count_by(PANEL, MIN(rows, BLOCK_PIXELS), dense_at);
+    count_by(WIDE_PANEL, MIN(rows, BLOCK_PIXELS), dense_at);
     p.out_at = dense_at;
     p.out = values;
     for (int first = 0; first < rows; first += p.rows, p.row_at += p.rows) {
@@ -206,38 +150,44 @@ static void multiply_transposed(struct product p, int column_step) {
         multiply(&p);
         for (int column = 0; column < p.columns; column++)
             for (int i = 0; i < p.rows; i++)
-                out[out_at[first + i] + column * column_step] += values[i * PANEL + column];
+                out[out_at[first + i] + column_at[column]] += values[i * WIDE_PANEL + column];
     }
 }
 
-/* Rows of `other` as a panel. Those that are one already are used where they are. */
-static const float *make_panel(const float *other, const int *at, int count, int columns, float *panel) {
-    int width = panel_width(columns, 0);
-    if (columns == width && at[count - 1] - at[0] == (count - 1) * width) return other + at[0];
-    if (columns == PANEL)
-        for (int d = 0; d < count; d++)
-            EACH (v, PANEL_VECTORS) store(panel + d * PANEL + v * LANES, load(other + at[d] + v * LANES));
+/* The side that is not the source takes the weights' place. It is used where it is if it is laid out as a panel. */
+static void run_filter_panel(const struct call *call, struct product p, const int *other_at, int number) {
+    const struct tiling *tiling = plan_of(call)->tiling;
+    struct panel panel = find_panel(tiling, number);
+    _Alignas(sizeof(vector)) float packed[FILTER_PIXELS * WIDE_PANEL];
+    const float *other = (float *)call->in[!tiling->from_y] + panel.first;
+    bool is_panel = panel.columns % LANES == 0 && other_at[p.depth - 1] - *other_at == (p.depth - 1) * panel.columns;
+    if (!is_panel) pack_runs(other, other_at, p.depth, panel.columns, packed);
+    p.source += panel.source_at;
+    p.panel = is_panel ? other + *other_at : packed;
+    p.columns = panel.columns;
+    p.out = (float *)call->out[0] + (p.adds ? tiling->column_at[panel.first] : 0);
+    if (p.adds)
+        multiply(&p);
     else
-        for (int d = 0; d < count; d++)
-            for (int i = 0; i < width; i += LANES)
-                store(panel + d * width + i, load_some(other + at[d] + i, columns - i));
-    return panel;
+        multiply_transposed(p, tiling->column_at + panel.first);
 }
 
-/* The same product with the two kinds of offset swapped: the taps are its rows, and the pixels its depth. */
+/* The same product with the two kinds of offset swapped: the taps are its rows, and the pixels its depth. Members
+ * divide the panels if they can, and otherwise the taps. */
 static void run_conv_filter(const struct call *call) {
-    enum { MOST_PIXELS = PANEL_FLOATS / PANEL };
     const struct tiling *tiling = plan_of(call)->tiling;
-    const float *other = call->in[!tiling->from_y];
-    _Alignas(sizeof(vector)) float panel[PANEL_FLOATS];
-    int source_at[MOST_PIXELS + LANES], other_at[MOST_PIXELS + LANES];
+    int source_at[FILTER_PIXELS + LANES], other_at[FILTER_PIXELS + LANES];
     struct product p = {bordered(call, call->in[tiling->from_y]), .depth_at = source_at,
-                        .adds = tiling->column_step == 1};
+                        .lanewise = tiling->form == LANEWISE, .adds = tiling->columns_adjoin};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
-        struct range taps = my_share(call, (size_t)phase->depth, TILE_ROWS);
+        struct range taps = {0, (size_t)phase->depth}, panels = {0, (size_t)count_panels(tiling)};
+        if (go_round(call, (int)panels.end))
+            panels = my_share(call, panels.end, 1);
+        else
+            taps = my_share(call, taps.end, 1);
         size_t pixels = count_pixels(call, phase);
         struct cursor next = {0};
-        int blocks = (int)divide_up(pixels, MOST_PIXELS);
+        int blocks = (int)divide_up(pixels, FILTER_PIXELS);
         p.row_at = phase->source_at + taps.begin;
         p.out_at = phase->weight_at + taps.begin;
         p.rows = (int)(taps.end - taps.begin);
@@ -245,15 +195,8 @@ static void run_conv_filter(const struct call *call) {
             struct range some = share_of(pixels, 1, block, blocks);
             p.depth = (int)(some.end - some.begin);
             next = list_pixels(call, phase, next, p.depth, source_at, other_at);
-            for (int first = 0; first < tiling->columns; first += PANEL) {
-                p.columns = MIN(tiling->columns - first, PANEL);
-                p.panel = make_panel(other + first, other_at, p.depth, p.columns, panel);
-                p.out = (float *)call->out[0] + first * tiling->column_step;
-                if (p.adds)
-                    multiply(&p);
-                else
-                    multiply_transposed(p, tiling->column_step);
-            }
+            for (size_t number = panels.begin; number < panels.end; number++)
+                run_filter_panel(call, p, other_at, (int)number);
         }
     }
 }

@@ -12,7 +12,7 @@
 
 const struct vector_kernels TABLE(VECTORS) = {
     .name = TEXT(VECTORS),
-    .shape = {LANES, PANEL_VECTORS},
+    .lanes = LANES,
     .ops =
         {
             [OP_LOAD] = run_load,

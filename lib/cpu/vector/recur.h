@@ -15,10 +15,11 @@ static void tiled_product(const struct call *call, const float *in, int rows, fl
     for (int row = 0; row < rows; row += p.rows) {
         p.rows = MIN(rows - row, BLOCK_PIXELS);
         p.source = in + row * pitch;
-        for (int first = 0; first < tiling->columns; first += PANEL) {
-            p.panel = call->workspace + (size_t)first * (size_t)p.depth;
-            p.columns = MIN(tiling->columns - first, PANEL);
-            p.out = out + row * tiling->columns + first;
+        for (int number = 0; number < count_panels(tiling); number++) {
+            struct panel panel = find_panel(tiling, number);
+            p.panel = packed_weights(call, tiling->phases, panel);
+            p.columns = panel.columns;
+            p.out = out + row * tiling->columns + panel.first;
             multiply(&p);
         }
     }

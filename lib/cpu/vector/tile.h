@@ -5,15 +5,18 @@
 
 #include "cpu/vector/vector.h"
 
-/* Six rows of a whole panel fill the registers. A tile one vector wide needs eight to keep the multipliers busy. */
-enum { TILE_ROWS = 6, NARROW_TILE_ROWS = 8 };
+/* Six rows of a whole panel fill the registers. A tile one vector wide needs eight to keep the multipliers busy, and
+ * even so waits on loads. So one vector that is left over joins the panel before it, in tiles of four rows. */
+enum { TILE_ROWS = 6, NARROW_TILE_ROWS = 8, WIDE_TILE_ROWS = 4 };
+enum { PANEL = LANES * PANEL_VECTORS, MOST_VECTORS = PANEL_VECTORS + 1, WIDE_PANEL = LANES * MOST_VECTORS };
 
-/* out[out_at[i] + j] = sum over d of source[row_at[i] + depth_at[d]] * panel[d][j], for up to PANEL columns j. */
+/* out[out_at[i] + j] = sum over d of source[row_at[i] + depth_at[d]] * panel[d][j], for up to WIDE_PANEL columns j. */
 struct product {
     const float *source;
     const int *row_at, *depth_at;
     const float *panel; /* each of its rows is whole vectors */
     int rows, depth, columns;
+    bool lanewise; /* column j reads the source j places further on */
 
     float *out;
     const int *out_at;
@@ -24,8 +27,8 @@ struct product {
 };
 
 /* `last` is the number of columns in the last vector, the only one that can be short. */
-TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int vectors, int last) {
-    vector sums[NARROW_TILE_ROWS][PANEL_VECTORS];
+TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int vectors, int last, bool lanewise) {
+    vector sums[NARROW_TILE_ROWS][MOST_VECTORS];
     const float *source[NARROW_TILE_ROWS], *panel = p->panel;
 #define COUNT(v) ((v) < vectors - 1 ? LANES : last)
     EACH (v, vectors) {
@@ -36,10 +39,12 @@ TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int ve
 
     for (const int *at = p->depth_at, *end = at + p->depth; at < end; at++, panel += vectors * LANES) {
         ptrdiff_t offset = *at;
-        vector weights[PANEL_VECTORS];
+        vector weights[MOST_VECTORS];
         EACH (v, vectors) weights[v] = load(panel + v * LANES);
         EACH (i, rows)
-            EACH (v, vectors) sums[i][v] += source[i][offset] * weights[v];
+            EACH (v, vectors)
+                sums[i][v] += lanewise ? load_some(source[i] + offset + v * LANES, COUNT(v)) * weights[v]
+                                       : source[i][offset] * weights[v];
     }
 
     const int *out_at = p->out_at + first;
@@ -62,40 +67,45 @@ TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int ve
 #undef COUNT
 }
 
-TEMPLATE void multiply_tiles(const struct product *p, int first, int end, int rows, int vectors) {
+TEMPLATE void multiply_tiles(const struct product *p, int first, int end, int rows, int vectors, bool lanewise) {
     if (p->columns == vectors * LANES)
-        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, LANES);
+        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, LANES, lanewise);
     else
-        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, p->columns % LANES);
+        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, p->columns % LANES, lanewise);
 }
 
 /* Each size of tile is a function of its own. Inlined into one, they would leave its pointers no registers. */
 typedef void tile_function(const struct product *p, int first, int end);
 
-#define TILE_FUNCTION(rows, vectors)                                                       \
-    static void tiles_##rows##_by_##vectors(const struct product *p, int first, int end) { \
-        multiply_tiles(p, first, end, rows, vectors);                                      \
+#define TILE_FUNCTION(rows, vectors)                                                          \
+    static void tiles_##rows##_by_##vectors(const struct product *p, int first, int end) {    \
+        multiply_tiles(p, first, end, rows, vectors, false);                                  \
+    }                                                                                         \
+    static void lanewise_##rows##_by_##vectors(const struct product *p, int first, int end) { \
+        multiply_tiles(p, first, end, rows, vectors, true);                                   \
     }
-#define TILE_ENTRY(rows, vectors) [(vectors)-1][(rows)-1] = tiles_##rows##_by_##vectors,
+#define TILE_ENTRY(rows, vectors) \
+    [(vectors)-1][(rows)-1] = {tiles_##rows##_by_##vectors, lanewise_##rows##_by_##vectors},
 
-#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#define UP_TO_4(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors)
+#define UP_TO_6(X, vectors) UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
 #ifdef __AVX512F__
-#define EACH_SIZE(X) X(7, 1) X(8, 1) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#define EACH_SIZE(X) X(7, 1) X(8, 1) UP_TO_6(X, 1) UP_TO_6(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4) UP_TO_4(X, 5)
 #else
-#define EACH_SIZE(X) X(7, 1) X(8, 1) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#define EACH_SIZE(X) X(7, 1) X(8, 1) UP_TO_6(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
 #endif
 
 EACH_SIZE(TILE_FUNCTION)
-static tile_function *const tile_functions[PANEL_VECTORS][NARROW_TILE_ROWS] = {EACH_SIZE(TILE_ENTRY)};
+static tile_function *const tile_functions[MOST_VECTORS][NARROW_TILE_ROWS][2] = {EACH_SIZE(TILE_ENTRY)};
 
 /* The rows are dealt out evenly: 16 go as 6, 5 and 5, since a tile of few rows is slow. */
 static void multiply(const struct product *p) {
-    int most = p->columns <= LANES ? NARROW_TILE_ROWS : TILE_ROWS, tiles = (p->rows + most - 1) / most;
+    int most = p->columns <= LANES ? NARROW_TILE_ROWS : p->columns <= PANEL ? TILE_ROWS : WIDE_TILE_ROWS;
+    int tiles = (p->rows + most - 1) / most, width = (p->columns - 1) / LANES;
     if (!tiles) return;
     int rows = p->rows / tiles, in_larger = p->rows % tiles * (rows + 1);
-    tile_function *const *by_height = tile_functions[(p->columns - 1) / LANES];
-    if (in_larger) by_height[rows](p, 0, in_larger);
-    by_height[rows - 1](p, in_larger, p->rows);
+    if (in_larger) tile_functions[width][rows][p->lanewise](p, 0, in_larger);
+    tile_functions[width][rows - 1][p->lanewise](p, in_larger, p->rows);
 }
 
 /* The form for a few columns: one column of the product, with vectors along the depth. `panel` is [columns][depth]

@@ -15,8 +15,6 @@ enum { LANES = 8, PANEL_VECTORS = 2 };
 enum { LANES = 4, PANEL_VECTORS = 2 };
 #endif
 
-enum { PANEL = LANES * PANEL_VECTORS };
-
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 typedef int lane_mask __attribute__((vector_size(LANES * sizeof(int))));
 
