@@ -32,7 +32,7 @@ class Case:
     channels_last: bool = False  # PyTorch's layer works on the last axis
 
 
-def plain(kind: str, **options: Any) -> Callable[[int], dict[str, Any]]:
+def plain(kind: str, **options: object) -> Callable[[int], dict[str, Any]]:
     return lambda _: {"type": kind, **options}
 
 

@@ -25,8 +25,9 @@ static void assert_values(wick_arrays *arrays, const char *name, const float *wa
 
 WICK_FUNCTION(mix, 3, {
     slope[0] = x[1], slope[1] = x[0], slope[2] = 2;
-    bool is_finite = x[0] < INFINITY;
-    return x[0] * x[1] + TWICE(x[2]) + (training && is_finite ? 100 : constant);
+    bool is_usual =
+        x[0] < INFINITY && isfinite(x[0]) && !isinf(x[0]) && !isnan(x[0]) && isnan(NAN) && !signbit(HUGE_VALF);
+    return x[0] * x[1] + TWICE(x[2]) + (training && is_usual ? 100 : constant);
 });
 
 static wick_model *mixing_model(void) {
@@ -203,9 +204,9 @@ static void a_siamese_network_tells_like_from_unlike(void **state) {
     assert_ok(wick_compile(m, .optimizer = WICK_ADAM, .learning_rate = 0.05F));
     wick_data data[2];
     for (int i = 0; i < 2; i++)
-        data[i] = (wick_data){
-            {WICK_ARRAY("left", left[i * POINTS], POINTS, SIZE), WICK_ARRAY("right", right[i * POINTS], POINTS, SIZE)},
-            {WICK_ARRAY(NULL, alike + i * POINTS, POINTS)}};
+        data[i] = (wick_data){.x = {WICK_ARRAY("left", left[i * POINTS], POINTS, SIZE),
+                                    WICK_ARRAY("right", right[i * POINTS], POINTS, SIZE)},
+                              .y = {WICK_ARRAY(NULL, alike + i * POINTS, POINTS)}};
     wick_metrics metrics;
     assert_ok(wick_fit(m, &data[0], .epochs = 6, .quiet = true));
     assert_ok(wick_evaluate(m, &metrics, &data[1]));
@@ -237,7 +238,7 @@ static void a_variational_autoencoder_learns_a_code(void **state) {
     wick_output(m, wick_dense(m, x, .name = "y", .units = SIZE), .loss = WICK_MSE);
     wick_output(m, wick_apply(m, divergence, mean, spread), .loss = WICK_MEAN, .weight = 0.1F);
     assert_ok(wick_compile(m, .optimizer = WICK_ADAM, .learning_rate = 0.03F));
-    wick_data data = {{WICK_ARRAY("x", *points, POINTS, SIZE)}, {WICK_ARRAY("y", *points, POINTS, SIZE)}};
+    wick_data data = {.x = {WICK_ARRAY("x", *points, POINTS, SIZE)}, .y = {WICK_ARRAY("y", *points, POINTS, SIZE)}};
     wick_metrics before, after;
     assert_ok(wick_evaluate(m, &before, &data));
     assert_ok(wick_fit(m, &data, .epochs = 15, .quiet = true));

@@ -1,6 +1,2 @@
 wick_test(layers_cpu SOURCES layers_test.c ENVIRONMENT WICK_DEVICE=cpu)
 wick_test(extending_cpu SOURCES extending_test.c ENVIRONMENT WICK_DEVICE=cpu)
-if(WICK_HAS_CARD)
-    wick_test(layers_card CARD COMMAND $<TARGET_FILE:layers_cpu> ENVIRONMENT WICK_DEVICE=gpu)
-    wick_test(extending_card CARD COMMAND $<TARGET_FILE:extending_cpu> ENVIRONMENT WICK_DEVICE=gpu)
-endif()

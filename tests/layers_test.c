@@ -129,7 +129,7 @@ static void batch_norm_is_exact_far_from_zero(void **state) {
     for (int i = 0; i < ROWS; i++) x[i][2] = 10000 + random_unit(1, (uint64_t)i), mean += x[i][2] / (double)ROWS;
     for (int i = 0; i < ROWS; i++) variance += pow(x[i][2] - mean, 2) / ROWS;
     wick_model *m = norm_model(device, WICK_SHAPE(3), 0);
-    wick_data data = {{WICK_ARRAY("x", *x, ROWS, 3)}, {WICK_ARRAY("n", *y, ROWS, 3)}};
+    wick_data data = {.x = {WICK_ARRAY("x", *x, ROWS, 3)}, .y = {WICK_ARRAY("n", *y, ROWS, 3)}};
     assert_ok(wick_fit(m, &data, .batch_size = ROWS, .quiet = true));
     wick_arrays *weights = wick_get_weights(m);
     assert_true(fabs(values_of(weights, "n/moving_mean")[2] - mean) < 1e-3);
@@ -157,7 +157,7 @@ static void statistics_move_only_with_a_sound_step(void **state) {
     float x[] = {1, 3}, wild[] = {3e38F, 3e38F};
     wick_model *m = norm_model(device, WICK_SHAPE(1), 0.5F);
     wick_arrays *before = wick_get_weights(m);
-    wick_data data = {{WICK_ARRAY("x", x, 2, 1)}, {WICK_ARRAY("n", x, 2, 1)}};
+    wick_data data = {.x = {WICK_ARRAY("x", x, 2, 1)}, .y = {WICK_ARRAY("n", x, 2, 1)}};
     wick_arrays_free(wick_gradients(m, NULL, &data));
     data.y[0].values = wild;
     assert_int_equal(wick_fit(m, &data, .quiet = true), WICK_DIVERGED);

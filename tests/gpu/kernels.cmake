@@ -23,6 +23,9 @@ kernel_test(kernels_shapes_gtx1050 gtx1050 SIMULATED COMMAND $<TARGET_FILE:kerne
 set_tests_properties(kernels_shapes_gtx1050 PROPERTIES DEPENDS kernels_shapes)
 kernel_test(kernels_steps h100 CARD SOURCES gpu/kernels_steps.c gpu/kernels_sketch.c)
 
+kernel_test(layers_card h100 CARD COMMAND ${CMAKE_COMMAND} -E env WICK_DEVICE=gpu $<TARGET_FILE:layers_cpu>)
+kernel_test(extending_card h100 CARD COMMAND ${CMAKE_COMMAND} -E env WICK_DEVICE=gpu $<TARGET_FILE:extending_cpu>)
+
 find_library(real_nvrtc NAMES nvrtc libnvrtc.so.13 libnvrtc.so.12
     PATHS ${WICK_CUDA_INCLUDE}/.. PATH_SUFFIXES lib64 lib lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH NO_CACHE)
 if(NOT real_nvrtc)

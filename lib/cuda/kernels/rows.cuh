@@ -2,7 +2,7 @@
  * own on global memory, or one call in a longer kernel on shared memory. program.h says what each computes. */
 #pragma once
 
-#include "cuda/kernels/block.cuh"
+#include "cuda/kernels/function.cuh"
 #include "math/loss.h"
 #include "math/lstm.h"
 #include "math/norm.h"
@@ -42,28 +42,6 @@ OP void store_row(char *to, view x) {
 OP void activate_row(int activation, int width, view x, const float *bias, view saved, view y) {
     fill(y, [&](unsigned i) {
         return finish(activation, *element(x, i), bias, bias ? i % width : 0, saved.at ? element(saved, i) : NULL, 0);
-    });
-}
-
-/* C's `bool` is a macro for this, which is what the text of a function then holds. */
-#ifndef _Bool
-#define _Bool bool
-#endif
-
-template <int COUNT> struct operands { view x[COUNT], gradient; };
-
-/* `f` is the body of a WICK_FUNCTION. Whichever slopes and draws go unused, the compiler leaves out. The bits of
- * `repeating` are the operands that are shorter than y. */
-template <int COUNT, class Function>
-OP void function_row(operands<COUNT> in, unsigned repeating, int slope_of, bool training, int constant_bits,
-                     unsigned long long key, int activation, view y, Function f) {
-    fill(y, [&](unsigned i) {
-        float x[COUNT], slope[COUNT] = {0};
-        EACH (j, COUNT) x[j] = in.x[j].at ? *element(in.x[j], repeating >> j & 1 ? i % in.x[j].size : i) : 1;
-        unsigned bits = element_bits(key, i);
-        float value = f(x, slope, training, __int_as_float(constant_bits), uniform_of(bits), normal_of(bits));
-        return slope_of < 0 ? activate(activation, value)
-                            : *element(in.gradient, i) * slope[slope_of < 0 ? 0 : slope_of];
     });
 }
 
