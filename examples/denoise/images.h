@@ -1,26 +1,22 @@
-/* Grey images from IDX files, and their noisy copies. */
+/* The images that --data names, of whichever kind. */
 #ifndef DENOISE_IMAGES_H
 #define DENOISE_IMAGES_H
 
-#include <wick.h>
+#include "idx.h"
+#include "options.h"
+#include "photos.h"
 
 struct images {
-    int count, height, width;
-    const uint8_t *clean;
-    uint8_t *noisy;
-    wick_arrays *file; /* owns `clean` */
+    bool are_photos; /* says which sets are filled */
+    struct photo_sets photos;
+    struct idx_sets idx;
+    struct noise *noise;
 };
 
-struct image_sets {
-    struct images train, test;
-};
+/* Fills in zeroed images for the `earlier` model, which may be NULL, or says why not. Either way the caller frees them.
+ */
+bool read_images(const struct options *options, const wick_model *earlier, struct images *images);
 
-/* Reads the folder's training and test images, or says why not. Either way the caller frees the sets. */
-bool read_images(const char *folder, struct image_sets *sets);
-
-/* Makes the noisy copies: Gaussian noise of that standard deviation on a scale of 0 to 1, clipped to that scale. */
-void add_noise(struct image_sets *sets, double deviation, uint64_t seed);
-
-void free_images(struct image_sets *sets);
+void free_images(struct images *images);
 
 #endif

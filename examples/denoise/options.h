@@ -8,6 +8,8 @@ struct options {
     struct training training;
     const char *data;
     double noise;
+    bool apply; /* to the images that are the operands */
+    int tile;
 };
 
 struct options parse_options(int argc, char **argv);

@@ -2,10 +2,12 @@
 #ifndef DENOISE_PICTURE_H
 #define DENOISE_PICTURE_H
 
-#include "images.h"
+#include <wick.h>
+
+#include "pairs.h"
 
 enum { PICTURE_COLUMNS = 10 };
 
-bool draw_picture(const struct images *images, const wick_array *denoised, const char *folder);
+bool draw_picture(const struct pairs *images, const wick_array *denoised, const char *folder);
 
 #endif

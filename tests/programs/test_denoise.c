@@ -101,12 +101,23 @@ static void wrong_models_and_folders_are_refused_before_training(void **state) {
     succeeds("grep damaged out/denoise/model.safetensors");
 }
 
+static void its_model_cleans_images_of_other_sizes(void **state) {
+    (void)state;
+    write_data();
+    succeeds("wick-denoise --data data --epochs 1");
+    succeeds("wick-denoise --load out/denoise/model.safetensors --apply \"$SOURCE\"/tests/images/orientation-6.jpg");
+    wick_arrays *result = or_exit(wick_read_image("out/denoise/orientation-6.png"));
+    assert_memory_equal(&result->items[0].shape, &WICK_SHAPE(1, 16, 24, 3), sizeof(wick_shape));
+    wick_arrays_free(result);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(it_learns_and_writes_its_files),
         PROGRAM_TEST(its_model_is_the_one_that_is_benchmarked),
         PROGRAM_TEST(the_seed_decides_the_result_and_gzip_does_not),
         PROGRAM_TEST(resuming_continues_the_model_and_the_history),
+        PROGRAM_TEST(its_model_cleans_images_of_other_sizes),
         PROGRAM_TEST(damaged_data_is_named),
         PROGRAM_TEST(wrong_models_and_folders_are_refused_before_training),
     };
