@@ -40,6 +40,7 @@ static wick_data data_of(const struct tickets *t, size_t first, int rows) {
         .y = {WICK_ARRAY("department", t->department + first * t->departments, rows, t->departments)},
     };
     if (t->has_priority) data.y[1] = WICK_ARRAY("priority", t->priority + first, rows, 1);
+    if (t->priority_weight) data.sample_weights[0] = WICK_ARRAY("priority", t->priority_weight + first, rows);
     return data;
 }
 

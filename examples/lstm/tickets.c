@@ -182,20 +182,14 @@ static bool encode_targets(struct tickets *t) {
     return true;
 }
 
-/* The mean is the guess that costs least where nothing is known. */
-static void fill_missing_priorities(struct tickets *t) {
-    double sum = 0;
-    int known = 0;
-    for (int i = 0; i < t->count; i++) {
-        sum += t->priority[i];
-        known += *t->table.rows[i].cells[PRIORITY] != '\0';
-    }
-    if (known == t->count) return;
-    float mean = known ? (float)(sum / known) : 0.5F;
-    for (int i = 0; i < t->count; i++)
-        if (!*t->table.rows[i].cells[PRIORITY]) t->priority[i] = mean;
-    say("%s: the priority is empty in %d of the tickets, and is taken as %.2f there", t->table.path, t->count - known,
-        mean);
+/* A ticket without a priority still teaches the department. */
+static void weigh_priorities(struct tickets *t) {
+    int missing = 0;
+    for (int i = 0; i < t->count; i++) missing += !*t->table.rows[i].cells[PRIORITY];
+    if (missing == 0) return;
+    say("%s: the priority is empty in %d of the tickets, which teach only the department", t->table.path, missing);
+    t->priority_weight = zeroed(t->count, sizeof(float));
+    for (int i = 0; i < t->count; i++) t->priority_weight[i] = *t->table.rows[i].cells[PRIORITY] ? 1 : 0;
 }
 
 /* Such a department is usually a typing mistake, or the sign of a file that is sorted by department. */
@@ -245,7 +239,7 @@ bool read_examples(const char *path, const struct format *format, const wick_mod
 
     encode_inputs(t);
     if (!encode_targets(t)) return false;
-    if (t->has_priority) fill_missing_priorities(t);
+    if (t->has_priority) weigh_priorities(t);
     if (!earlier) note_rare_departments(t);
     say("%s: %d tickets to learn from and %d held out, in %d departments", path, t->count - t->held_out, t->held_out,
         t->departments);
@@ -265,6 +259,7 @@ void free_tickets(struct tickets *t) {
     free(t->body.ids);
     free(t->tags);
     free(t->priority);
+    free(t->priority_weight);
     free(t->department);
     free_table(&t->table);
     free_lexicon(&t->words);

@@ -18,9 +18,10 @@ struct tickets {
     bool padded;  /* id 0 is no word, and fills short texts */
     bool has_priority;
     struct texts title, body;
-    float *tags;       /* [count, TAGS], 1 for each tag that the ticket has */
-    float *priority;   /* [count], from 0 to 1 */
-    float *department; /* [count, departments], 1 for the ticket's own */
+    float *tags;            /* [count, TAGS], 1 for each tag that the ticket has */
+    float *priority;        /* [count], from 0 to 1 */
+    float *priority_weight; /* [count], 0 for a ticket without a priority; NULL if all have one */
+    float *department;      /* [count, departments], 1 for the ticket's own */
 
     /* Of tickets from a file: their text, and the names that the numbers stand for. */
     struct table table;

@@ -114,11 +114,17 @@ static void wrong_files_get_the_line_and_the_cause(void **state) {
 
 static void unfinished_tickets_do_not_stop_training(void **state) {
     (void)state;
-    train_on(HEADER "a,b,,0.5625,billing\n" FIRST REST, 0);
+    train_on(HEADER "a,b,,,billing\n" FIRST REST, 0);
     train_on(HEADER "a,b,,,billing\nnew,ticket,,1,\n" FIRST REST "Total,,,2.25,\n", 1);
     assert_said("line 3: the department is empty, so the row is left out; 2 such in all");
-    assert_said("the priority is empty in 1 of the tickets, and is taken as 0.56 there");
+    assert_said("the priority is empty in 1 of the tickets");
     succeeds("cmp 0/model.safetensors 1/model.safetensors");
+
+    /* Were empty priorities taken as 0, they would outweigh the one that is known. */
+    write_text("tickets.csv", HEADER "a,b,,,x\na,b,,,y\na,b,,,y\na,b,,1,x\n");
+    succeeds("wick-lstm --csv tickets.csv >/dev/null");
+    succeeds("wick-lstm --load out/lstm/model.safetensors --apply tickets.csv --json");
+    assert_true(printed_number(0, "priority") > 0.5);
 }
 
 static void a_department_with_one_ticket_is_pointed_out(void **state) {

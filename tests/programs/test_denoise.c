@@ -97,7 +97,8 @@ static void wrong_models_and_folders_are_refused_before_training(void **state) {
     assert_int_equal(printed_lines(), 0);
     fails("nowhere", "wick-denoise --data data --load nowhere");
     fails("noisy", "wick-denoise --data data --load \"$SOURCE\"/bench/models/tickets.json");
-    fails("model.safetensors", "echo damaged >out/denoise/model.safetensors; wick-denoise --data data --resume");
+    fails("model.safetensors",
+          "mkdir -p out/denoise; echo damaged >out/denoise/model.safetensors; wick-denoise --data data --resume");
     succeeds("grep damaged out/denoise/model.safetensors");
 }
 
