@@ -88,8 +88,8 @@ typedef struct {
     const char *checkpoint;    /* the model is saved here after each epoch, and when the run ends or is paused */
     const volatile int *pause; /* once a signal handler makes this non-zero, the call returns WICK_OK in a few steps */
 
-    /* Goes on with the model's latest run, from wherever it was saved or paused, until `epochs` of it are done. With
-     * the same data and options, the result has the bits of an unbroken run. */
+    /* Goes on with the model's latest run, from wherever it was saved or paused, until the model has had `epochs` in
+     * all. With the same data and options, the result has the bits of an unbroken run. */
     bool resume;
 
     bool quiet;  /* log neither a progress bar nor a line for each epoch */

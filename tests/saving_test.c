@@ -37,8 +37,7 @@ static void models_read_back_the_same(void **state) {
         struct sample *sample = sample_new(model, 3, 5, seed);
         if (seed % 2) assert_ok(wick_fit(model, &sample->data));
         assert_ok(wick_save(model, scratch_path("first")));
-        wick_model *loaded =
-            wick_load(device, scratch_path("first"), &(wick_model_opts){seed, random_model_functions});
+        wick_model *loaded = wick_load(device, scratch_path("first"), &(wick_model_opts){seed, random_model_functions});
         assert_ok(wick_save(loaded, scratch_path("second")));
         assert_same_files("first", "second");
         assert_ok(wick_fit(model, &sample->data, .no_shuffle = true));
@@ -147,7 +146,42 @@ static void a_full_disk_or_a_kill_leaves_the_earlier_file(void **state) {
     assert_int_equal(count_drafts(), 0);
     assert_true(WIFSIGNALED(save_with_little_room(model, 700, SIG_DFL)));
     assert_same_files("kept", "copy");
+    assert_true(WIFSIGNALED(save_with_little_room(model, 900, SIG_DFL)));
+    assert_int_equal(count_drafts(), 1);
     assert_ok(wick_save(model, scratch_path("kept")));
+    assert_int_equal(count_drafts(), 0);
+    wick_model_free(model);
+}
+
+static void saves_that_meet_take_turns(void **state) {
+    enum { SAVERS = 3, SAVES = 20 };
+    wick_model *model = text_model(device, 0, (wick_compile_opts){0});
+    (void)state;
+    assert_ok(wick_save(model, scratch_path("alone")));
+    const char *path = scratch_path("together");
+    for (int saver = 0; saver < SAVERS; saver++) {
+        if (fork()) continue;
+        wick_status status = WICK_OK;
+        for (int i = 0; i < SAVES && !status; i++) status = i % 2 ? wick_check_writable(path) : wick_save(model, path);
+        _exit(status);
+    }
+    for (int saver = 0, status; saver < SAVERS; saver++) assert_true(wait(&status) > 0 && status == 0);
+    assert_same_files("together", "alone");
+    assert_int_equal(count_drafts(), 0);
+    wick_model_free(model);
+}
+
+static void a_model_loads_from_memory(void **state) {
+    size_t count;
+    char *bytes = read_file(WICK_SOURCE "/tests/version1.safetensors", &count);
+    (void)state;
+    assert_refused(!wick_load_memory(device, bytes, count - 1, NULL), "in memory", "truncated");
+    assert_refused(!wick_load_memory(device, NULL, count, NULL), "no bytes");
+    wick_model *model = wick_load_memory(device, bytes, count, NULL);
+    free(bytes);
+    assert_ok(wick_save(model, scratch_path("from memory")));
+    save_again(WICK_SOURCE "/tests/version1.safetensors", "from a file");
+    assert_same_files("from memory", "from a file");
     wick_model_free(model);
 }
 
@@ -209,6 +243,8 @@ int main(void) {
         cmocka_unit_test(arrays_read_back_the_same),
         cmocka_unit_test(a_file_of_version_1_still_opens),
         cmocka_unit_test(a_full_disk_or_a_kill_leaves_the_earlier_file),
+        cmocka_unit_test(saves_that_meet_take_turns),
+        cmocka_unit_test(a_model_loads_from_memory),
         cmocka_unit_test(a_path_that_cannot_be_written_is_known_beforehand),
         cmocka_unit_test(a_save_keeps_links_and_permissions),
         cmocka_unit_test(a_decimal_comma_changes_no_file),

@@ -26,19 +26,21 @@ wick_status settle_fit(wick_fit_opts *opts) {
     return WICK_OK;
 }
 
-void course_begin(wick_model *model, const wick_fit_opts *opts) {
+void course_begin(wick_model *model, wick_fit_opts *opts) {
     if (opts->resume) return;
     store_clear(&model->course.spare);
-    model->course = (struct course){.epochs_before = model->info.epochs};
+    model->course = (struct course){.epochs_before = opts->schedule || opts->warmup_steps ? model->info.epochs : 0};
+    opts->epochs += model->info.epochs;
 }
 
 float course_rate(const wick_model *model, const wick_fit_opts *opts, int batch, int batches, bool *lasts) {
     int epochs = model->info.epochs - model->course.epochs_before, decays = epochs / opts->decay_epochs;
     double step = (double)epochs * batches + batch, warmup = opts->warmup_steps;
+    double steps = (double)(opts->epochs - model->course.epochs_before) * batches;
     double factor = step < warmup ? (step + 1) / warmup : 1;
     *lasts = step >= warmup && opts->schedule != WICK_COSINE;
     if (opts->schedule == WICK_COSINE && step > warmup)
-        factor = (1 + cos(M_PI * (step - warmup) / ((double)opts->epochs * batches - warmup))) / 2;
+        factor = (1 + cos(M_PI * (step - warmup) / (steps - warmup))) / 2;
     if (opts->schedule == WICK_EXPONENTIAL) factor *= power_of(opts->decay, decays);
     if (opts->schedule == WICK_PLATEAU) factor *= power_of(opts->decay, model->course.cuts);
     return (float)(model->optimizer.learning_rate * factor);
@@ -54,20 +56,17 @@ static wick_status keep_best_weights(wick_model *model) {
     return WICK_OK;
 }
 
-static int epochs_since(const wick_model *model, int epoch) {
-    return model->info.epochs - MAX(epoch, model->course.epochs_before);
-}
-
 wick_status course_judge(wick_model *model, const wick_fit_opts *opts, double loss) {
     struct course *course = &model->course;
-    if (isfinite(loss) && (!course->best_epoch || loss < course->best_loss - opts->min_delta)) {
+    if (!opts->patience && opts->schedule != WICK_PLATEAU && !course->best_epoch) return WICK_OK;
+    if (!course->best_epoch || loss < course->best_loss - opts->min_delta) {
         course->best_epoch = model->info.epochs;
-        course->best_loss = loss;
+        course->best_loss = isnan(loss) ? INFINITY : loss;
         course->has_spare = false;
         return opts->patience ? keep_best_weights(model) : WICK_OK;
     }
     if (opts->schedule == WICK_PLATEAU &&
-        epochs_since(model, MAX(course->best_epoch, course->cut_epoch)) >= opts->decay_epochs) {
+        model->info.epochs - MAX(course->best_epoch, course->cut_epoch) >= opts->decay_epochs) {
         course->cuts++;
         course->cut_epoch = model->info.epochs;
     }
@@ -75,7 +74,8 @@ wick_status course_judge(wick_model *model, const wick_fit_opts *opts, double lo
 }
 
 bool course_has_stalled(const wick_model *model, const wick_fit_opts *opts) {
-    return opts->patience && epochs_since(model, model->course.best_epoch) >= opts->patience;
+    int best = model->course.best_epoch;
+    return opts->patience && best && model->info.epochs - best >= opts->patience;
 }
 
 wick_status course_choose_weights(wick_model *model, bool best) {

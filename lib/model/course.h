@@ -6,8 +6,8 @@
 /* Checks the options, and fills in their defaults. */
 wick_status settle_fit(wick_fit_opts *opts);
 
-/* Begins a new run, unless the options resume the latest. */
-void course_begin(wick_model *model, const wick_fit_opts *opts);
+/* Begins a new run, unless the options resume the latest. From then on, their `epochs` are those in all. */
+void course_begin(wick_model *model, wick_fit_opts *opts);
 
 /* The rate for that batch of the epoch under way. `*lasts` is cleared if the next batch has another. */
 float course_rate(const wick_model *model, const wick_fit_opts *opts, int batch, int batches, bool *lasts);

@@ -14,7 +14,6 @@ struct fit {
     wick_fit_opts opts;
     struct pass train, validation;
     int batches; /* in an epoch */
-    int last_epoch;
     bool draws_bar;
     double next_draw; /* 0 until there has been one */
 
@@ -39,7 +38,7 @@ static void draw_bar(struct fit *fit, const struct progress *seen, double now) {
     for (int i = 0; i < fit->model->output_count; i++)
         loss += fit->model->outputs[i].opts.weight * seen->totals[i * TALLIES_PER_OUTPUT + TALLY_LOSS];
     device_log(fit->model->device, WICK_LOG_PROGRESS, "epoch %d/%d  [%s] %d/%d  loss %.4g  %.0f s left",
-               fit->train.epoch, fit->last_epoch, bar, done, steps, loss / ((double)done * fit->train.batch),
+               fit->train.epoch, fit->opts.epochs, bar, done, steps, loss / ((double)done * fit->train.batch),
                (now - fit->began) * (steps - done) / (done - fit->first_batch));
 }
 
@@ -81,7 +80,7 @@ static void add_metrics(char *line, const wick_model *model, const char *prefix,
 
 static void log_epoch(const struct fit *fit, const wick_epoch *epoch) {
     char line[MESSAGE_BYTES];
-    snprintf(line, sizeof line, "epoch %d/%d  %.2f s", epoch->epoch, fit->last_epoch, epoch->seconds);
+    snprintf(line, sizeof line, "epoch %d/%d  %.2f s", epoch->epoch, fit->opts.epochs, epoch->seconds);
     add_metrics(line, fit->model, "", epoch->train);
     if (epoch->validation) add_metrics(line, fit->model, "val_", epoch->validation);
     device_log(fit->model->device, WICK_LOG_NOTE, "%s", line);
@@ -183,8 +182,7 @@ static wick_status run_epochs(struct fit *fit) {
     TRY(open_passes(fit));
     if (fit->opts.checkpoint && wick_check_writable(fit->opts.checkpoint)) return fail_in("the checkpoint");
     course_begin(model, &fit->opts);
-    fit->last_epoch = model->course.epochs_before + fit->opts.epochs;
-    while (go_on && model->info.epochs < fit->last_epoch && !course_has_stalled(model, &fit->opts)) {
+    while (go_on && model->info.epochs < fit->opts.epochs && !course_has_stalled(model, &fit->opts)) {
         TRY(course_choose_weights(model, false));
         TRY(run_epoch(fit, &go_on));
     }

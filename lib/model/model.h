@@ -38,8 +38,8 @@ struct tally {
 
 /* Where the latest run of wick_fit() has got to. It is saved with the model, so that the run can be resumed. */
 struct course {
-    int epochs_before;
-    int best_epoch; /* 0 until there has been one */
+    int epochs_before; /* where its schedule starts */
+    int best_epoch;    /* 0 until there has been one */
     double best_loss;
     int cuts, cut_epoch; /* of the rate, on plateaus: how many, and when the latest was */
 

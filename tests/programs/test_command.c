@@ -196,6 +196,93 @@ static void fit_and_predict_refuse_wrong_files(void **state) {
     succeeds("test ! -e model");
 }
 
+/* A model with dropout, and noise to fit it to, so that the validation loss goes up and down. */
+static void write_long_problem(void) {
+    enum { MANY = 6000 };
+    write_text(
+        "long.json",
+        "{\"wick\": 1, \"layers\": [{\"name\": \"x\", \"type\": \"input\", \"shape\": [4]},"
+        "{\"name\": \"h\", \"type\": \"dense\", \"units\": 32}, {\"name\": \"d\", \"type\": \"dropout\", \"rate\": "
+        "0.2},"
+        "{\"name\": \"y\", \"type\": \"dense\", \"units\": 1}], \"outputs\": [{\"name\": \"y\", \"loss\": \"mse\"}],"
+        "\"optimizer\": {\"type\": \"adam\", \"learning_rate\": 0.01}}");
+    static float values[5 * MANY];
+    for (int i = 0; i < 5 * MANY; i++) values[i] = sinf((float)i * (float)(i % 97));
+    wick_array arrays[] = {WICK_ARRAY("x/x", values, MANY, 4), WICK_ARRAY("y/y", values + 4 * MANY, MANY)};
+    assert_int_equal(wick_write_safetensors("data", arrays, 2), WICK_OK);
+}
+
+#define LONG_FIT                                                                                                  \
+    "wick fit long.json data --epochs 12 --batch-size 2 --validation-split 0.2 --patience 9 --warmup-steps 3000 " \
+    "--resume"
+
+/* Each try is given longer than the one before, so that one gets to the end on any machine. */
+static void fit_despite(const char *signal, const char *schedule) {
+    succeeds(LONG_FIT " --schedule %s -o whole", schedule);
+    succeeds("ms=5; until timeout --preserve-status -s %s ${ms}e-3 " LONG_FIT " --schedule %s -o parts; do "
+             "test $? -gt 128 || exit 1; ms=$((ms + ms / 8 + 1)); done; test $ms -gt 5",
+             signal, schedule);
+    succeeds("cmp whole parts && test ! -e parts.part && rm whole parts");
+}
+
+static void a_fit_that_is_killed_again_and_again_gives_the_same_file(void **state) {
+    (void)state;
+    write_long_problem();
+    fit_despite("KILL", "plateau");
+    fit_despite("INT", "cosine");
+    fit_despite("TERM", "exponential");
+}
+
+static void ctrl_c_saves_and_says_how_to_go_on(void **state) {
+    (void)state;
+    write_long_problem();
+    run(130, "wick fit long.json data -o model --epochs 1000000000 --batch-size 1 & "
+             "until test -e model || ! kill -0 $!; do sleep 0.01; done; kill -INT $!; wait $!");
+    assert_said("saved in model; to go on, add --resume --epochs 1000000000");
+    succeeds("wick summary model");
+}
+
+static void fit_takes_a_schedule_and_stops_early(void **state) {
+    (void)state;
+    write_line_problem();
+    succeeds("wick fit line.json data -o model --epochs 50 --json --learning-rate 0.25 --schedule exponential "
+             "--decay 0.1 --validation-split 0.25 --patience 2 --min-delta 100");
+    assert_int_equal(printed_lines(), 3);
+    assert_float_equal(printed_number(2, "learning_rate"), 0.0025, 1e-8);
+    assert_true(printed_number(2, "val_loss") > 0);
+    is_wrong_usage("not 'linear'", "wick fit line.json data -o model --schedule linear");
+    is_wrong_usage("below 1", "wick fit line.json data -o model --validation-split 20");
+    is_wrong_usage("need --schedule", "wick fit line.json data -o model --decay 0.9");
+}
+
+static void write_npy(const char *path, const wick_array *array) {
+    FILE *file = or_exit(fopen(path, "wb"));
+    char *header =
+        formatted("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d), }", ROWS, array->shape.size[1]);
+    fprintf(file, "\x93NUMPY\1%c\166%c%-117s\n", 0, 0, header);
+    fwrite(array->values, sizeof(float), wick_elements(array->shape), file);
+    assert_true(close_file(file, path));
+    free(header);
+}
+
+static void data_may_be_npy_files_or_have_sample_weights(void **state) {
+    (void)state;
+    write_line_problem();
+    wick_arrays *data = or_exit(wick_read_safetensors("data"));
+    write_npy("x.npy", &data->items[0]);
+    write_npy("y.npy", &data->items[1]);
+    wick_array weighted[] = {data->items[0], data->items[1], WICK_ARRAY("sample_weights/y", (float[ROWS]){0}, ROWS)};
+    assert_int_equal(wick_write_safetensors("weighted", weighted, 3), WICK_OK);
+    wick_arrays_free(data);
+
+    succeeds("wick fit line.json data -o a && wick fit line.json ./y.npy x.npy -o b && cmp a b");
+    succeeds("mv x.npy first.npy && wick fit line.json first.npy y.npy -o b && cmp a b");
+    succeeds("wick predict a data -o p && wick predict a first.npy -o q && cmp p q");
+    fails("needs 2 NPY files", "wick fit line.json y.npy -o b");
+    succeeds("wick fit line.json weighted -o b --json");
+    assert_true(printed_number(0, "loss") == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(every_program_has_help_and_a_version),
@@ -208,6 +295,10 @@ int main(void) {
         PROGRAM_TEST(fit_learns_and_predict_writes_the_outputs),
         PROGRAM_TEST(a_resumed_fit_equals_an_unbroken_one),
         PROGRAM_TEST(fit_and_predict_refuse_wrong_files),
+        PROGRAM_TEST(a_fit_that_is_killed_again_and_again_gives_the_same_file),
+        PROGRAM_TEST(ctrl_c_saves_and_says_how_to_go_on),
+        PROGRAM_TEST(fit_takes_a_schedule_and_stops_early),
+        PROGRAM_TEST(data_may_be_npy_files_or_have_sample_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

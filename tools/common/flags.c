@@ -64,7 +64,7 @@ static void print_flag(FILE *to, const struct flag *flag) {
     fprintf(to, "%*s %s", HELP_COLUMN - width, "", flag->help);
     if (flag->text && *flag->text) fprintf(to, " [%s]", *flag->text);
     if (flag->count && *flag->count) fprintf(to, " [%d]", *flag->count);
-    if (flag->amount) fprintf(to, " [%g]", *flag->amount);
+    if (flag->amount && *flag->amount != 0) fprintf(to, " [%g]", *flag->amount);
     fputc('\n', to);
 }
 

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <wick.h>
 
-enum { EXIT_USAGE = 2, MAX_FLAGS = 16 };
+enum { EXIT_USAGE = 2, MAX_FLAGS = 24 };
 
 /* One pointer is set. It gives the flag's type, and what it points to beforehand is the default. */
 struct flag {

@@ -45,6 +45,14 @@ bool write_history(json_t *history, const char *folder) {
            replace_file(folder, "loss.svg", draw_loss_curve, history);
 }
 
+void remove_history(const char *folder) {
+    for (const char *const *name = (const char *const[]){"history.csv", "loss.svg", NULL}; *name; name++) {
+        char *path = formatted("%s/%s", folder, *name);
+        remove(path);
+        free(path);
+    }
+}
+
 static json_t *parse_row(const char *header, char *row) {
     json_t *record = or_exit(json_object());
     for (const char *cell; *header && (cell = strsep(&row, ","));) {

@@ -10,6 +10,9 @@
 /* Writes both files into the folder. The history has at least one epoch. */
 bool write_history(json_t *history, const char *folder);
 
+/* Removes both, if they are there. */
+void remove_history(const char *folder);
+
 /* Appends the epochs up to `last_epoch` from the folder's history.csv, if it has one. */
 void read_history(json_t *history, const char *folder, int last_epoch);
 

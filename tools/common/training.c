@@ -3,12 +3,32 @@
 
 #include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/history.h"
+
+static volatile sig_atomic_t caught_signal;
+
+/* A second Ctrl-C ends the program at once. Signals that come together are one: `timeout` sends each twice. */
+static void note_signal(int number) {
+    static volatile time_t first_time;
+    if (!caught_signal) first_time = time(NULL);
+    caught_signal = number;
+    if (time(NULL) - first_time < 2) return;
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void handle_signals(void (*handler)(int)) {
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
 
 static char *model_path(const struct training *training) {
     return formatted("%s%s", training->out, training->out_is_folder ? "/model.safetensors" : "");
@@ -36,10 +56,17 @@ bool prepare_output(const struct training *training) {
     return writable;
 }
 
+static bool can_resume(const struct training *training) {
+    char *saved = model_path(training);
+    bool can = training->resume && access(saved, F_OK) == 0;
+    free(saved);
+    return can;
+}
+
 bool load_earlier_model(const struct training *training, wick_device *device, wick_model **model) {
     char *saved = model_path(training);
     const char *path = training->load;
-    if (training->resume && access(saved, F_OK) == 0)
+    if (can_resume(training))
         path = saved;
     else if (training->resume)
         say("there is no %s to resume yet, so training starts at the beginning", saved);
@@ -68,10 +95,12 @@ static void add_metrics(json_t *record, const char *prefix, const wick_model_inf
     }
 }
 
-static json_t *record_of(const wick_model_info *info, const wick_epoch *epoch) {
+static json_t *record_of(const struct run *run, const wick_epoch *epoch) {
+    const wick_model_info *info = wick_info(run->model);
     json_t *record = or_exit(json_pack("{s:i}", "epoch", epoch->epoch));
     add_metrics(record, "", info, epoch->train);
     if (epoch->validation) add_metrics(record, "val_", info, epoch->validation);
+    if (run->shows_rate) json_object_set_new(record, "learning_rate", json_number(epoch->learning_rate));
     json_object_set_new(record, "seconds", json_number(epoch->seconds));
     return record;
 }
@@ -98,19 +127,25 @@ static bool save(const struct run *run) {
 }
 
 struct run begin_run(const struct training *training, wick_model *model) {
+    struct run run = {training,
+                      model,
+                      .resumes = can_resume(training),
+                      .quiet = !isatty(STDERR_FILENO),
+                      .signal = &caught_signal,
+                      .history = or_exit(json_array())};
     int done = training->resume ? wick_info(model)->epochs : 0;
-    struct run run = {training, model, .quiet = !isatty(STDERR_FILENO), .history = or_exit(json_array())};
-    if (done < training->epochs)
-        run.epochs = training->epochs - done;
-    else if (done > 0)
-        say("the model is at epoch %d already; raise --epochs to train it more", done);
-    if (training->out_is_folder && done > 0) read_history(run.history, training->out, done);
+    if (done < training->epochs) run.epochs = training->epochs - done;
+    run.last_epoch =
+        training->resume ? training->epochs : (int)fmin((double)wick_info(model)->epochs + run.epochs, INT_MAX);
+    handle_signals(note_signal);
+    if (training->out_is_folder && run.resumes) read_history(run.history, training->out, done);
     return run;
 }
 
 bool end_epoch(void *user, const wick_epoch *epoch) {
     struct run *run = user;
-    json_t *record = record_of(wick_info(run->model), epoch);
+    json_t *record = record_of(run, epoch);
+    run->has_trained = true;
     json_array_append_new(run->history, record);
     run->save_failed = !save(run);
 
@@ -119,11 +154,25 @@ bool end_epoch(void *user, const wick_epoch *epoch) {
         print_json(json_incref(record));
     else if (!on_screen_already)
         print_record(record);
-    return !run->save_failed;
+    return !run->save_failed && !caught_signal;
 }
 
+/* The model is saved once more, as it may have been paused within an epoch, or have got its best weights back. */
 bool end_run(struct run *run, wick_status status) {
-    if (run->epochs == 0) run->save_failed = !save(run);
+    const struct training *training = run->training;
+    int epochs = wick_info(run->model)->epochs;
+    bool saved = wick_did(status == WICK_OK) && !run->save_failed && save(run);
+    if (saved && caught_signal && training->out_is_folder && json_array_size(run->history) == 0)
+        remove_history(training->out); /* it is another run's */
     json_decref(run->history);
-    return wick_did(status == WICK_OK) && !run->save_failed;
+    handle_signals(SIG_DFL);
+
+    if (saved && caught_signal) {
+        say("stopped, and saved in %s; to go on, add --resume --epochs %d", training->out, run->last_epoch);
+        fflush(stdout);
+        raise(caught_signal);
+    } else if (saved && training->resume && epochs > 0 && !run->has_trained) {
+        say("the model is at epoch %d already; unless it stopped early, raise --epochs to train it more", epochs);
+    }
+    return saved && !caught_signal;
 }
