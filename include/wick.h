@@ -478,7 +478,7 @@ struct wick_function {
 #define WICK_FUNCTION_(linkage, id, inputs, ...)                                                                      \
     static inline __attribute__((always_inline)) float id##_at_(const float *x, float *slope, bool training,          \
                                                                 float constant, float uniform, float normal) {        \
-        (void)x, (void)slope, (void)training, (void)constant, (void)uniform, (void)normal;                            \
+        (void)x, (void)training, (void)constant, (void)uniform, (void)normal, *slope = 0;                             \
         __VA_ARGS__                                                                                                   \
     }                                                                                                                 \
     static inline __attribute__((always_inline)) void id##_all_(wick_block_ b, int of, float *__restrict out) {       \

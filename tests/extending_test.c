@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "base/random.h"
+#include "math/loss.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -178,7 +179,7 @@ static void parts_add_up_to_the_whole(void **state) {
     sample_free(sample);
 }
 
-/* ---- Networks. Their data is points around four centres ---- */
+/* ---- Networks. The data of the first two is points around four centres ---- */
 
 enum { POINTS = 256, SIZE = 8 };
 
@@ -248,6 +249,33 @@ static void a_variational_autoencoder_learns_a_code(void **state) {
     wick_model_free(m);
 }
 
+/* "the " is followed by three different words, so the next letter takes more memory than the last few. */
+static void a_character_generator_recites_its_text(void **state) {
+    (void)state;
+    static const char text[] = "the cat sat on the mat by the door.";
+    enum { LENGTH = sizeof text - 2, LETTERS = 128 };
+    const uint8_t *letters = (const uint8_t *)text;
+    wick_model *m = wick_model_new(device, NULL);
+    wick_node x =
+        wick_embedding(m, wick_input(m, "x", WICK_I32, WICK_SHAPE(WICK_ANY)), .vocabulary = LETTERS, .units = 8);
+    x = wick_lstm(m, x, .units = 24, .return_sequences = true);
+    wick_output(m, wick_dense(m, x, .units = LETTERS, .activation = WICK_SOFTMAX),
+                .loss = WICK_SPARSE_CATEGORICAL_CROSSENTROPY);
+    assert_ok(wick_compile(m, .optimizer = WICK_ADAM, .learning_rate = 0.03F));
+    wick_data data = {.x = {WICK_ARRAY(NULL, letters, 1, LENGTH)}, .y = {WICK_ARRAY(NULL, letters + 1, 1, LENGTH)}};
+    assert_ok(wick_fit(m, &data, .epochs = 150, .quiet = true));
+
+    char recited[sizeof text] = "t";
+    for (int i = 0; i < LENGTH; i++) {
+        int32_t letter = (unsigned char)recited[i];
+        float chances[LETTERS];
+        assert_ok(wick_predict_one(m, .x = {&letter}, .y = {chances}, .shapes = &WICK_SHAPE(1), .keep_state = true));
+        recited[i + 1] = (char)place_of_largest(chances, LETTERS);
+    }
+    assert_string_equal(recited, text);
+    wick_model_free(m);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_function_repeats_small_inputs_and_knows_training),
@@ -258,6 +286,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(parts_add_up_to_the_whole),
         cmocka_unit_test(a_siamese_network_tells_like_from_unlike),
         cmocka_unit_test(a_variational_autoencoder_learns_a_code),
+        cmocka_unit_test(a_character_generator_recites_its_text),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);
     device = open_device((wick_device_opts){0});

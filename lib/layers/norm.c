@@ -43,7 +43,7 @@ static void lower_layer_norm(const struct lowering *l) {
     const wick_norm_opts *opts = l->opts;
     tensor_id gamma = l->weights[GAMMA], beta = l->weights[BETA];
     tensor_id y = lower_op(l, (struct op){OP_NORMALIZE, .in = {l->in->tensor}, .width = last_size(l->out->shape),
-                                          .norm = {opts->epsilon}});
+                                          .norm.epsilon = opts->epsilon});
     l->out->tensor = gamma || beta ? lower_function(l, beta ? affine_function : multiply_function, y, gamma, beta) : y;
 }
 

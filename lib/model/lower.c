@@ -89,7 +89,7 @@ static void lower_layer(struct lowerer *l, wick_node layer) {
 
 /* Floats, of a size that never varies. */
 static tensor_id load_floats(const struct lowerer *l, int feed, int size) {
-    return program_result(l->program, (size_t)size, (struct op){OP_LOAD, .feed = {feed, FEED_F32}});
+    return program_result(l->program, (size_t)size, (struct op){OP_LOAD, .feed = {feed, FEED_F32, false}});
 }
 
 static enum loss_kind loss_kind(wick_loss loss, wick_activation_kind activation) {

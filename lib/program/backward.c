@@ -108,7 +108,7 @@ static void derive_batch_norm(struct backward *b, int place, tensor_id d) {
     if (mask) mask = program_repeat(program, mask, 1, (size_t)forward.width, x);
     derive(b, x,
            (struct op){OP_FUNCTION, .in = {d, forward.out[0], x, back.out[0], back.out[1], mask},
-                       .width = forward.width, .function = {&batch_norm_backward}});
+                       .width = forward.width, .function.code = &batch_norm_backward});
 }
 
 static void derive_function(struct backward *b, const struct op *op, int place, tensor_id d) {
