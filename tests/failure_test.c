@@ -40,6 +40,24 @@ struct outcome {
     float predictions[ROWS];
 };
 
+static wick_status fill(void *whole, const wick_batch *batch, wick_data *data) {
+    (void)batch;
+    *data = *(const wick_data *)whole;
+    return WICK_OK;
+}
+
+/* The other ways of running a model. They are slow to simulate, so the card is spared them. */
+static wick_status step_and_stop_early(wick_model *model, const wick_data *data) {
+    wick_data filled = {.fill = fill, .user = (void *)data, .rows = ROWS};
+    wick_arrays *gradients = wick_gradients(model, NULL, data);
+    wick_status status = gradients ? wick_apply_gradients(model, gradients->items, gradients->count) : failure();
+    wick_arrays_free(gradients);
+    TRY(status);
+    TRY(wick_predict_one(model, .x = {data->x[0].values, data->x[1].values}, .y = {&(float){0}}, .pixels = true,
+                         .shapes = (wick_shape[]){WICK_SHAPE(STEPS), WICK_SHAPE(SIDE, SIDE, 1)}, .keep_state = true));
+    return wick_fit(model, &filled, .patience = 1);
+}
+
 static wick_status train_save_and_load(wick_device *device, const uint8_t *pixels, struct outcome *outcome) {
     static const int32_t words[ROWS * STEPS] = {1, 2, 0, 0, 3, 1, 2, 2, 2, 3, 0, 0, 1, 0, 3};
     static const float targets[ROWS] = {1, -1, 0.5F, 2, 0};
@@ -48,7 +66,8 @@ static wick_status train_save_and_load(wick_device *device, const uint8_t *pixel
     const wick_data *validation = strcmp(wick_device_name(device), "cpu") == 0 ? &data : NULL; /* slow to simulate */
     wick_model *model = build(device);
     outcome->saved = model && !wick_fit(model, &data, .epochs = 2, .batch_size = ROWS, .validation = validation) &&
-                     !wick_set_text(model, "note", "some text") && !wick_save(model, model_path);
+                     !(validation && step_and_stop_early(model, &data)) && !wick_set_text(model, "note", "some text") &&
+                     !wick_save(model, model_path);
     wick_model_free(model);
     if (!outcome->saved) return failure();
 

@@ -1,4 +1,4 @@
-foreach(topic batches)
+foreach(topic batches course stepping predictor)
     set(host "")
     if(topic STREQUAL predictor)
         set(host failing_host.c)

@@ -48,8 +48,11 @@ static wick_status write_program(wick_model *model, const struct layout *layout,
     cached->only_applies = true;
     cached->program = program_new(&head);
     if (!cached->program) return failure();
-    if (head.trainable)
-        program_tensor(cached->program, (struct tensor){TENSOR_SUM, head.trainable, .offset = TALLY_COUNT});
+    size_t starts[] = {0, model->role_starts[WEIGHT_AVERAGE], model->trainable}; /* the gradients, and the others */
+    for (int i = 0; i < 2; i++) {
+        struct tensor sums = {TENSOR_SUM, starts[i + 1] - starts[i], .offset = TALLY_COUNT + starts[i]};
+        if (sums.size) program_tensor(cached->program, sums);
+    }
     return cached->program->status;
 }
 
