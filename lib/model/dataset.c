@@ -252,9 +252,9 @@ void dataset_narrow(struct dataset *set, const wick_model *model, int first, int
     set->rows = rows;
 }
 
-void dataset_bind_floats(struct dataset *set, int feed, float *values, size_t row_floats, bool is_result) {
-    size_t bytes = row_floats * sizeof *values;
-    set->columns[feed] = (struct column){(char *)values, bytes, bytes, is_result};
+void dataset_bind_floats(struct dataset *set, int feed, void *values, size_t row_floats, bool is_result) {
+    size_t bytes = row_floats * sizeof(float);
+    set->columns[feed] = (struct column){values, bytes, bytes, is_result};
 }
 
 wick_status dataset_bind_results(struct dataset *set, const wick_model *model, wick_arrays *results) {

@@ -37,7 +37,7 @@ wick_status dataset_bind(struct dataset *set, const wick_model *model, const wic
 void dataset_narrow(struct dataset *set, const wick_model *model, int first, int rows);
 
 /* Binds floats that wick has no need to check, or that it is to write. */
-void dataset_bind_floats(struct dataset *set, int feed, float *values, size_t row_floats, bool is_result);
+void dataset_bind_floats(struct dataset *set, int feed, void *values, size_t row_floats, bool is_result);
 
 static inline wick_shape output_shape(const struct dataset *set, const wick_model *model, int output) {
     return set->layout.shapes[model->outputs[output].opts.node->index];
