@@ -1,18 +1,30 @@
 #include "cpu/barrier.h"
 #include "base/os.h"
 
-/* About what sleeping and being woken costs. Spinning for longer gains nothing on an idle machine. */
-static const double spin_seconds = 15e-6;
+#include <math.h>
+
+/* A thread may always spin for about what sleeping and being woken costs. Beyond that it may spend a small share of its
+ * time, so that long ops which end a little apart put nobody to sleep, and a busy machine loses only that share. */
+static const double free_seconds = 15e-6, most_seconds = 1e-3, spin_share = 1.0 / 16;
+
+static bool looks_changed(const struct barrier *barrier, int round) {
+    enum { LOOKS = 256 }; /* between readings of the clock */
+    for (int i = 0; i < LOOKS; i++)
+        if (barrier->round != round) return true;
+    return false;
+}
 
 static bool spin(const struct barrier *barrier, int round) {
-    enum { LOOKS = 256 }; /* between readings of the clock */
-    double began = 0;
-    for (;;) {
-        for (int i = 0; i < LOOKS; i++)
-            if (barrier->round != round) return true;
-        if (began == 0) began = os_seconds();
-        if (os_seconds() - began > spin_seconds) return false;
+    static _Thread_local double earning_since;
+    if (looks_changed(barrier, round)) return true;
+    double began = os_seconds(), earned = fmin((began - earning_since) * spin_share, most_seconds), spent = 0;
+    bool changed = false;
+    while (!changed && spent <= earned) {
+        changed = looks_changed(barrier, round);
+        spent = fmax(os_seconds() - began - free_seconds, 0);
     }
+    earning_since = began - fmax(earned - spent, 0) / spin_share;
+    return changed;
 }
 
 void barrier_wait(struct barrier *barrier, int threads) {

@@ -48,6 +48,30 @@ static void move_patches(struct conv conv, float *x, int first, int count, float
     }
 }
 
+/* A product with fewer pixels than columns spends its time on the weights, and so members divide those. */
+static bool divides_columns(const struct call *call) {
+    struct conv conv = call->op->conv;
+    int columns = call->op->kind == OP_CONV_DATA ? conv.channels : conv.filters;
+    return conv_is_product(conv) && call->rows * conv.down.out * conv.across.out < columns;
+}
+
+/* y = x w, or x = y times w's transpose, in this member's columns of the result. */
+static void multiply(const struct call *call, const float *in, int count, float *out) {
+    bool forward = call->op->kind == OP_CONV_FORWARD;
+    int patch = patch_size(call->op->conv), filters = call->op->conv.filters;
+    int depth = forward ? patch : filters, width = forward ? filters : patch;
+    struct range mine =
+        divides_columns(call) ? my_share(call, (size_t)width, LINE_FLOATS) : (struct range){0, (size_t)width};
+    const float *w = (float *)call->in[1] + mine.begin * (size_t)(forward ? 1 : filters);
+    int columns = (int)(mine.end - mine.begin);
+    if (count == 1) /* A product of matrices would first repack w. */
+        cblas_sgemv(CblasRowMajor, forward ? CblasTrans : CblasNoTrans, forward ? depth : columns,
+                    forward ? columns : depth, 1, w, filters, in, 1, 0, out + mine.begin, 1);
+    else
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, forward ? CblasNoTrans : CblasTrans, count, columns, depth, 1, in,
+                    depth, w, filters, 0, out + mine.begin, width);
+}
+
 static void run_block(const struct call *call, int first, int count) {
     struct conv conv = call->op->conv;
     enum op_kind kind = call->op->kind;
@@ -58,11 +82,9 @@ static void run_block(const struct call *call, int first, int count) {
     if (copies && kind != OP_CONV_DATA) move_patches(conv, x, first, count, patches, false);
 
     if (kind == OP_CONV_FORWARD) {
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, filters, patch, 1, patches, patch, call->in[1],
-                    filters, 0, (float *)call->out[0] + first * filters, filters);
+        multiply(call, patches, count, (float *)call->out[0] + first * filters);
     } else if (kind == OP_CONV_DATA) {
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, count, patch, filters, 1,
-                    (float *)call->in[0] + first * filters, filters, call->in[1], filters, 0, patches, patch);
+        multiply(call, (float *)call->in[0] + first * filters, count, patches);
         if (copies) move_patches(conv, x, first, count, patches, true);
     } else {
         struct range mine = my_share(call, (size_t)patch, 1);
@@ -72,14 +94,14 @@ static void run_block(const struct call *call, int first, int count) {
     }
 }
 
-/* Members divide the pixels, but whole rows where patches overlap as they are added, and for the filter its elements.
- */
+/* Otherwise members divide the pixels, but whole rows where patches overlap as they are added. */
 void blas_conv(const struct call *call) {
     struct conv conv = call->op->conv;
     size_t row_pixels = (size_t)conv.down.out * (size_t)conv.across.out, pixels = (size_t)call->rows * row_pixels;
     bool adds = call->op->kind == OP_CONV_DATA && !conv_is_product(conv);
-    struct range mine =
-        call->op->kind == OP_CONV_FILTER ? (struct range){0, pixels} : my_share(call, pixels, adds ? row_pixels : 1);
+    struct range mine = call->op->kind == OP_CONV_FILTER || divides_columns(call)
+                            ? (struct range){0, pixels}
+                            : my_share(call, pixels, adds ? row_pixels : 1);
     size_t block = conv_is_product(conv) ? pixels : (size_t)block_pixels(conv), x_size = (size_t)conv_x_size(conv);
     if (adds)
         memset((float *)call->out[0] + mine.begin / row_pixels * x_size, 0,

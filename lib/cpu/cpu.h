@@ -11,6 +11,10 @@
 
 enum { LINE_FLOATS = 16 }; /* a cache line */
 
+/* A convolution's free slots. For a product that runs once an id: the ids, the map that reorders them, and going back,
+ * the forward op's scratch. */
+enum { IN_IDS = IN_SAVED + 1, IN_ID_MAP, IN_TWINS };
+
 /* One op on some rows, as one member of a team sees it. */
 struct call {
     const struct program *program;
@@ -23,7 +27,9 @@ struct call {
     struct draws draws; /* of this step, from that row on */
     int member, members;
     struct barrier *barrier;
-    float *workspace; /* the op's packed weights, or else this thread's own */
+    float *workspace;  /* the op's packed weights, or else this thread's own */
+    const int *pixels; /* if not NULL, a product takes only these of its positions */
+    int pixel_count;
 };
 
 typedef void kernel(const struct call *call);
@@ -32,6 +38,7 @@ typedef void kernel(const struct call *call);
 typedef void step_product(const struct call *call, const float *in, int rows, float *out);
 
 enum { RECURRENCE_SCRATCH = 8 }; /* floats for each unit of each row */
+enum { TWINS_SCRATCH = 9 };      /* ints for each position */
 
 struct op_plan {
     kernel *run;
@@ -48,7 +55,7 @@ struct vector_kernels {
     int lanes; /* floats in a vector */
     kernel *ops[OP_LOSS + 1];
     step_product *product;
-    kernel *pack;
+    kernel *pack, *conv_by_id;
 
     /* Moves `part`'s elements into `sums`. */
     void (*combine)(float *sums, float *part, size_t count);
@@ -101,6 +108,9 @@ static inline void team_barrier(const struct call *call) {
 wick_status cpu_prepare(struct queue *queue, struct program *program);
 void cpu_release(struct queue *queue, struct program *program);
 wick_status cpu_run(struct queue *queue, struct program *program, const struct job *job, struct progress *seen);
+
+/* lookup.c; once the kernels have been chosen */
+wick_status cpu_take_ids_once(struct program *program);
 
 /* plain.c */
 kernel plain_conv;

@@ -10,7 +10,7 @@ enum {
     COMBINE_COST = 32,          /* multiplications that take as long as combining one sum */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
     PRODUCT_PIXELS = 4,         /* a tile with fewer waits on loading the weights */
-    RECURRENCE_ROWS = 12,       /* two tiles' worth, as each step loads the weights anew */
+    RECURRENCE_ROWS = 18,       /* three tiles' worth, as each step loads the weights anew */
 };
 
 enum method { TILED, BLAS, PLAIN };
@@ -88,13 +88,17 @@ static int choose_rows(const struct program *program, struct costs costs, const 
 
 /* The others are light, and members divide their rows. */
 static bool shares_itself(const struct program *program, const struct op *op) {
-    return is_conv(op) || program->tensors[op->out[0]].kind == TENSOR_SUM || is_batch_op(op) ||
-           op->kind == OP_FUNCTION || op->kind == OP_MAX_POOL || op->kind == OP_SUM_POOL || op->kind == OP_SPREAD;
+    static const bool by_kind[OP_LOSS + 1] = {
+        [OP_ACTIVATE] = true, [OP_FUNCTION] = true, [OP_CONCAT] = true, [OP_SLICE] = true,
+        [OP_MAX_POOL] = true, [OP_SUM_POOL] = true, [OP_SPREAD] = true};
+    return by_kind[op->kind] || is_conv(op) || is_batch_op(op) || program->tensors[op->out[0]].kind == TENSOR_SUM;
 }
 
 static wick_status choose_kernel(struct program *program, struct op *op, wick_kernels kernels, int rows) {
-    static const char *const forms[] = {
-        [BROADCAST] = "register tiles", [DOTS] = "dot products", [LANEWISE] = "lanewise tiles"};
+    static const char *const forms[] = {[BROADCAST] = "register tiles",
+                                        [PAIRS] = "paired tiles",
+                                        [DOTS] = "dot products",
+                                        [LANEWISE] = "lanewise tiles"};
     const struct program_plan *whole = program->plan;
     struct op_plan *plan = op->plan;
     plan->run = whole->kernels->ops[op->kind];
@@ -108,7 +112,7 @@ static wick_status choose_kernel(struct program *program, struct op *op, wick_ke
     if (is_conv(op) && method != TILED) plan->run = method == BLAS ? blas_conv : plain_conv;
     if (method == TILED) {
         enum op_kind direction = is_conv(op) ? op->kind : op->kind == OP_RECUR ? OP_CONV_FORWARD : OP_CONV_DATA;
-        plan->tiling = tiling_new(direction, geometry(op), whole->kernels->lanes, rows, is_conv(op));
+        plan->tiling = tiling_new(direction, geometry(op), whole->kernels->lanes, rows, is_recurrence(op));
         if (!plan->tiling) return failure();
         plan->packs = direction != OP_CONV_FILTER;
         op->kernel = forms[plan->tiling->form];
@@ -161,6 +165,7 @@ wick_status cpu_prepare(struct queue *queue, struct program *program) {
         program->ops[i].plan = &plan->ops[i];
         TRY(choose_kernel(program, &program->ops[i], kernels, rows));
     }
+    TRY(cpu_take_ids_once(program));
     TRY(program_plan(program, rows, line_bytes));
     place_workspaces(program);
     return WICK_OK;

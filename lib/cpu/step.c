@@ -179,15 +179,17 @@ static void run_steps(const struct worker *worker, long long steps_before) {
 
 /* Gradients fade to denormal numbers, on which arithmetic is many times slower. So they count as zero, though only
  * inside wick's own work. */
-static void work(struct crew *crew, long long steps_before) {
+static void work(const struct worker *worker, long long steps_before) {
 #ifdef __x86_64__
     enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40, NO_TRAPS = 0x1F80 };
     unsigned callers_mode = _mm_getcsr();
     _mm_setcsr(FLUSH_TO_ZERO | DENORMALS_ARE_ZERO | NO_TRAPS);
 #endif
-    omp_set_num_threads(1); /* It ends with the parallel region, and keeps a CBLAS on OpenMP to the calling thread. */
-    run_steps(&(struct worker){crew, omp_get_thread_num(), omp_get_num_threads()}, steps_before);
-    barrier_wait(&crew->barrier, omp_get_num_threads()); /* so that none waits long in OpenMP's */
+    int callers_threads = omp_get_max_threads();
+    omp_set_num_threads(1); /* It keeps a CBLAS on OpenMP to the calling thread. */
+    run_steps(worker, steps_before);
+    omp_set_num_threads(callers_threads);
+    barrier(worker); /* so that none waits long in OpenMP's */
 #ifdef __x86_64__
     _mm_setcsr(callers_mode);
 #endif
@@ -212,8 +214,13 @@ wick_status cpu_run(struct queue *queue, struct program *program, const struct j
     (void)queue;
     if (job->progress && job->progress->fault) return WICK_OK;
 
-#pragma omp parallel num_threads(usable_threads(crew.plan))
-    work(&crew, steps_before);
+    int threads = usable_threads(crew.plan);
+    if (threads == 1) { /* Even a region of one thread costs much, beside a small prediction. */
+        work(&(struct worker){&crew, 0, 1}, steps_before);
+    } else {
+#pragma omp parallel num_threads(threads)
+        work(&(struct worker){&crew, omp_get_thread_num(), omp_get_num_threads()}, steps_before);
+    }
 
     if (seen && job->progress) *seen = *job->progress;
     return WICK_OK;

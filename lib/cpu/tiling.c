@@ -128,7 +128,7 @@ static bool make_lanewise(struct tiling *tiling) {
 
 /* The time for each useful multiplication, if vectors run along `columns`. A tile one vector wide waits on loads. */
 static double vector_cost(int columns, int lanes) {
-    return (double)round_up((size_t)columns, (size_t)lanes) / columns * (columns <= lanes ? 1.3 : 1);
+    return (double)round_up((size_t)columns, (size_t)lanes) / columns * (columns <= lanes ? 1.4 : 1);
 }
 
 static bool prefers_lanewise(const struct tiling *tiling, struct conv conv, int lanes) {
@@ -157,48 +157,55 @@ static bool fill_tiling(struct tiling *tiling, struct conv conv, int lanes) {
     return list_columns(tiling, conv);
 }
 
-/* How many vectors cover the phase's depth. */
-static int count_vectors(const struct phase *phase, int lanes) {
-    int vectors = 0;
+/* How many runs of that length cover the phase's depth. */
+static int count_runs(const struct phase *phase, int run) {
+    int runs = 0;
     for (int d = 0, end = 0; d < phase->depth; d++)
         if (phase->source_at[d] >= end) {
-            end = phase->source_at[d] + lanes;
-            vectors++;
+            end = phase->source_at[d] + run;
+            runs++;
         }
-    return vectors;
+    return runs;
 }
 
-static bool prefers_dots(const struct tiling *tiling, int lanes) {
-    enum { LANE_SUM_COST = 3 }; /* in multiplications, for adding up one vector */
-    double dots = 0, broadcasts = 0;
-    for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
-        dots += (double)tiling->columns * (count_vectors(phase, lanes) + LANE_SUM_COST);
-        broadcasts += phase->depth;
-    }
-    return tiling->form == BROADCAST && tiling->columns < lanes && dots < broadcasts;
+/* The time for a pixel of each phase, in multiplications of vectors. */
+static double run_cost(const struct tiling *tiling, int run, int lanes) {
+    double adding_up = run == 1 ? 0 : run == 2 ? 1 : 3, steps = 0;
+    for (int i = 0; i < tiling->phase_count; i++) steps += count_runs(&tiling->phases[i], run) + adding_up;
+    return steps * tiling->columns * run / lanes * vector_cost(run == lanes ? lanes : tiling->columns * run, lanes);
 }
 
-static bool make_dots(struct tiling *tiling, int lanes) {
+static int best_run(const struct tiling *tiling, int lanes, bool is_recurrence) {
+    int best = 1;
+    if (tiling->form == LANEWISE || (is_recurrence && tiling->channels % 2)) return best;
+    if (run_cost(tiling, 2, lanes) < 0.95 * run_cost(tiling, best, lanes)) best = 2;
+    bool may_dot = !is_recurrence && tiling->columns < lanes;
+    return may_dot && run_cost(tiling, lanes, lanes) < run_cost(tiling, best, lanes) ? lanes : best;
+}
+
+static bool make_runs(struct tiling *tiling, int run) {
     bool has_gaps = false;
-    tiling->form = DOTS;
+    if (run == 1) return true;
+    tiling->form = run == 2 ? PAIRS : DOTS;
+    tiling->run = run;
     for (struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
-        int vectors = count_vectors(phase, lanes), *weight_at = NEW(int, (size_t)vectors *(size_t)lanes);
+        int runs = count_runs(phase, run), *weight_at = NEW(int, (size_t)runs *(size_t)run);
         if (!weight_at) return false;
-        for (int v = 0, d = 0; v < vectors; v++) {
+        for (int n = 0, d = 0; n < runs; n++) {
             int start = phase->source_at[d];
-            for (int lane = 0; lane < lanes; lane++)
-                weight_at[v * lanes + lane] =
+            for (int lane = 0; lane < run; lane++)
+                weight_at[n * run + lane] =
                     d < phase->depth && phase->source_at[d] == start + lane ? phase->weight_at[d++] : -1;
-            phase->source_at[v] = start;
+            phase->source_at[n] = start;
         }
-        has_gaps |= vectors * lanes > phase->depth;
+        has_gaps |= runs * run > phase->depth;
         free(phase->weight_at);
         phase->weight_at = weight_at;
-        phase->depth = vectors;
+        phase->depth = runs;
     }
     /* A lane in a gap is multiplied by zero, but the last ones lie beyond the source, and must not hold a NaN. */
-    if (has_gaps) tiling->copy_floats = (size_t)tiling->phases->source.per_row + (size_t)lanes;
-    for (int i = 0; has_gaps && i < tiling->phase_count; i++) tiling->phases[i].source.per_row += lanes;
+    if (has_gaps) tiling->copy_floats = (size_t)tiling->phases->source.per_row + (size_t)run;
+    for (int i = 0; has_gaps && i < tiling->phase_count; i++) tiling->phases[i].source.per_row += run;
     return true;
 }
 
@@ -210,26 +217,27 @@ static bool filter_prefers_y(struct conv conv, int lanes, int rows) {
 }
 
 static void place_packed_weights(struct tiling *tiling, size_t lanes) {
-    size_t columns = (size_t)tiling->columns, width = tiling->form == DOTS ? columns * lanes : round_up(columns, lanes);
+    size_t width = round_up((size_t)tiling->columns * (size_t)tiling->run, lanes);
     for (struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         phase->packed_at = tiling->packed_floats;
         tiling->packed_floats += (size_t)tiling->groups * (size_t)phase->depth * width;
     }
 }
 
-struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool allow_dots) {
+struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool is_recurrence) {
     bool is_filter = direction == OP_CONV_FILTER;
     bool from_y = is_filter ? filter_prefers_y(conv, lanes, rows) : direction == OP_CONV_DATA;
     int phases = phase_count((struct side){conv.down, from_y}) * phase_count((struct side){conv.across, from_y});
     struct tiling *tiling = host_alloc(1, sizeof *tiling + (size_t)phases * sizeof(struct phase));
     if (!tiling) return NULL;
-    *tiling = (struct tiling){.from_y = from_y,
+    *tiling = (struct tiling){.run = 1,
+                              .from_y = from_y,
                               .groups = conv.groups,
                               .channels = (from_y ? conv.filters : conv.channels) / conv.groups,
                               .columns = (from_y ? conv.channels : conv.filters) / conv.groups,
                               .phase_count = phases};
     if (!fill_tiling(tiling, conv, lanes) ||
-        (allow_dots && !is_filter && prefers_dots(tiling, lanes) && !make_dots(tiling, lanes))) {
+        (!is_filter && !make_runs(tiling, best_run(tiling, lanes, is_recurrence)))) {
         tiling_free(tiling);
         return NULL;
     }

@@ -34,8 +34,10 @@ struct border {
 enum form {
     BROADCAST, /* one value, for all the columns */
 
-    /* With too few columns to fill a vector, the vectors run along the depth instead. Each source_at then starts a
-     * whole vector, and weight_at has an entry for each lane, -1 where the lane falls between taps. */
+    /* Where the columns fill vectors badly, each column takes two lanes, or a whole vector, for that many neighbours in
+     * the depth. Each source_at then starts such a run, and weight_at has an entry for each of its lanes, -1 where the
+     * lane falls between taps. The lanes are added up at the end. */
+    PAIRS,
     DOTS,
 
     /* A value for each column, so that a vector can span many small groups, which then count as one. A depthwise
@@ -45,6 +47,7 @@ enum form {
 
 struct tiling {
     enum form form;
+    int run; /* the lanes that a column takes */
     bool from_y;
     int groups;
     int channels, columns; /* of one group: what it reads at each tap, and what it writes */
@@ -61,6 +64,7 @@ struct tiling {
 /* The floats in one row's bordered copy of the larger side, at most. */
 size_t bordered_floats(struct conv conv);
 
-/* The cheapest tiling of that direction when it runs on `rows` rows, or NULL. */
-struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool allow_dots);
+/* The cheapest tiling of that direction when it runs on `rows` rows, or NULL. A recurrence's is never DOTS, and needs
+ * no copy. */
+struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool is_recurrence);
 void tiling_free(struct tiling *tiling);

@@ -13,6 +13,7 @@ static int live_steps(const struct call *call, int row, int steps) {
 }
 
 static size_t count_pixels(const struct call *call, const struct phase *phase) {
+    if (call->pixels) return (size_t)call->pixel_count;
     size_t pixels = 0;
     for (int row = 0; row < call->rows; row++)
         pixels += (size_t)phase->height * (size_t)live_steps(call, row, phase->width);
@@ -25,6 +26,7 @@ struct cursor {
 };
 
 static struct cursor seek_pixel(const struct call *call, const struct phase *phase, int number) {
+    if (call->pixels) return (struct cursor){.j = number};
     for (int row = 0;; row++) {
         int width = live_steps(call, row, phase->width);
         if (number < phase->height * width) return (struct cursor){row, number / width, number % width};
@@ -37,6 +39,13 @@ static struct cursor list_pixels(const struct call *call, const struct phase *ph
                                  int *source_at, int *target_at) {
     typedef unsigned offsets __attribute__((vector_size(sizeof(lane_mask)), aligned(sizeof(int)), may_alias));
     const struct lattice s = phase->source, t = phase->target;
+    if (call->pixels) {
+        for (int k = 0; k < count; k++) {
+            source_at[k] = call->pixels[from.j + k] * s.across;
+            target_at[k] = call->pixels[from.j + k] * t.across;
+        }
+        return (struct cursor){.j = from.j + count};
+    }
     offsets lanes;
     EACH (lane, LANES) lanes[lane] = (unsigned)lane;
     for (int done = 0; done < count;) {
@@ -72,7 +81,7 @@ static void multiply_then_finish(const struct call *call, struct product p, cons
     count_by(p.columns, (int)round_up((size_t)p.rows, NARROW_TILE_ROWS), dense_at);
     p.out_at = dense_at;
     p.out = values;
-    if (plan_of(call)->tiling->form == DOTS)
+    if (p.form == DOTS)
         for (int column = 0; column < p.columns; column++) multiply_by_dots(&p, column);
     else
         multiply(&p);
@@ -90,12 +99,12 @@ static void multiply_then_finish(const struct call *call, struct product p, cons
 static void run_panel(const struct call *call, const struct phase *phase, struct product p, int number) {
     const struct tiling *tiling = plan_of(call)->tiling;
     struct panel panel = find_panel(tiling, number);
-    const float *saved = call->in[IN_SAVED] ? (float *)call->in[IN_SAVED] + panel.first : NULL;
+    const float *saved = from_element(call->in[IN_SAVED], (size_t)panel.first);
     p.source += panel.source_at;
     p.panel = packed_weights(call, phase, panel);
     p.columns = panel.columns;
     p.out = (float *)call->out[0] + panel.first;
-    p.bias = call->in[IN_BIAS] ? (float *)call->in[IN_BIAS] + panel.first : NULL;
+    p.bias = from_element(call->in[IN_BIAS], (size_t)panel.first);
     if (tiling->form == DOTS || call->op->activation > RELU) {
         multiply_then_finish(call, p, saved);
         return;
@@ -114,7 +123,7 @@ static bool go_round(const struct call *call, int panels) {
 static void run_conv(const struct call *call) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int row_at[BLOCK_PIXELS + LANES], out_at[BLOCK_PIXELS + LANES];
-    struct product p = {bordered(call, call->in[0]), row_at, .lanewise = tiling->form == LANEWISE, .out_at = out_at};
+    struct product p = {bordered(call, call->in[0]), row_at, .form = tiling->form, .out_at = out_at};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range pixels = {0, count_pixels(call, phase)}, panels = {0, (size_t)count_panels(tiling)};
         if (pixels.end < (size_t)call->members * TILE_ROWS
@@ -161,7 +170,7 @@ static void run_filter_panel(const struct call *call, struct product p, const in
     _Alignas(sizeof(vector)) float packed[FILTER_PIXELS * WIDE_PANEL];
     const float *other = (float *)call->in[!tiling->from_y] + panel.first;
     bool is_panel = panel.columns % LANES == 0 && other_at[p.depth - 1] - *other_at == (p.depth - 1) * panel.columns;
-    if (!is_panel) pack_runs(other, other_at, p.depth, panel.columns, packed);
+    if (!is_panel) pack_adjoining(other, other_at, p.depth, panel.columns, packed);
     p.source += panel.source_at;
     p.panel = is_panel ? other + *other_at : packed;
     p.columns = panel.columns;
@@ -177,8 +186,8 @@ static void run_filter_panel(const struct call *call, struct product p, const in
 static void run_conv_filter(const struct call *call) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int source_at[FILTER_PIXELS + LANES], other_at[FILTER_PIXELS + LANES];
-    struct product p = {bordered(call, call->in[tiling->from_y]), .depth_at = source_at,
-                        .lanewise = tiling->form == LANEWISE, .adds = tiling->columns_adjoin};
+    struct product p = {bordered(call, call->in[tiling->from_y]), .depth_at = source_at, .form = tiling->form,
+                        .adds = tiling->columns_adjoin};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range taps = {0, (size_t)phase->depth}, panels = {0, (size_t)count_panels(tiling)};
         if (go_round(call, (int)panels.end))

@@ -42,11 +42,19 @@ static void finish_all(enum activation activation, const float *in, const float 
     }
 }
 
+/* The tensor from element `at` on, if there is one. */
+static float *from_element(void *tensor, size_t at) {
+    return tensor ? (float *)tensor + at : NULL;
+}
+
 static void run_activate(const struct call *call) {
-    int count = extent(call, call->op->out[0]);
-    if (call->in[IN_BIAS]) add_bias(call->in[0], call->in[IN_BIAS], call->op->width, call->out[0], count);
-    finish_all(call->op->activation, call->in[IN_BIAS] ? call->out[0] : call->in[0], call->in[IN_SAVED], call->out[0],
-               count);
+    const float *bias = call->in[IN_BIAS];
+    struct range mine =
+        my_share(call, (size_t)extent(call, call->op->out[0]), bias ? (size_t)call->op->width : LINE_FLOATS);
+    float *in = from_element(call->in[0], mine.begin), *out = from_element(call->out[0], mine.begin);
+    int count = (int)(mine.end - mine.begin);
+    if (bias) add_bias(in, bias, call->op->width, out, count);
+    finish_all(call->op->activation, bias ? out : in, from_element(call->in[IN_SAVED], mine.begin), out, count);
 }
 
 /* Sums a strip of columns down the positions, four positions at a time so that the additions overlap. */

@@ -3,6 +3,7 @@
 #include "cpu/vector/norm.h"
 #include "cpu/vector/pool.h"
 #include "cpu/vector/recur.h"
+#include "cpu/vector/twins.h"
 #include "cpu/vector/update.h"
 
 #define TABLE_OF(name) name##_kernels
@@ -45,6 +46,7 @@ const struct vector_kernels TABLE(VECTORS) = {
         },
     .product = tiled_product,
     .pack = pack,
+    .conv_by_id = run_conv_by_id,
     .combine = combine,
     .squares = squares,
     .apply = apply,

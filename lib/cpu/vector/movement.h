@@ -35,15 +35,19 @@ TEMPLATE void copy_floats(float *to, const float *from, int count) {
     if (i < count) store_few(to + i, load_few(from + i, count - i), count - i);
 }
 
-static void copy_columns(float *to, int to_pitch, const float *from, int from_pitch, int positions, int columns) {
-    for (int i = 0; i < positions; i++) copy_floats(to + i * to_pitch, from + i * from_pitch, columns);
+/* Members divide the positions. */
+static void copy_columns(const struct call *call, float *to, int to_pitch, const float *from, int from_pitch,
+                         int positions, int columns) {
+    struct range mine = my_share(call, (size_t)positions, 1);
+    for (int i = (int)mine.begin; i < (int)mine.end; i++)
+        copy_floats(to + i * to_pitch, from + i * from_pitch, columns);
 }
 
 static void run_concat(const struct call *call) {
     int width = call->op->width, positions = extent(call, call->op->out[0]) / width;
     for (int slot = 0, column = 0; slot < OP_INPUTS && call->in[slot]; slot++) {
         int columns = extent(call, call->op->in[slot]) / positions;
-        copy_columns((float *)call->out[0] + column, width, call->in[slot], columns, positions, columns);
+        copy_columns(call, (float *)call->out[0] + column, width, call->in[slot], columns, positions, columns);
         column += columns;
     }
 }
@@ -51,7 +55,7 @@ static void run_concat(const struct call *call) {
 static void run_slice(const struct call *call) {
     int width = call->op->width, positions = extent(call, call->op->in[0]) / width;
     int columns = extent(call, call->op->out[0]) / positions;
-    copy_columns(call->out[0], columns, (float *)call->in[0] + call->op->first_column, width, positions, columns);
+    copy_columns(call, call->out[0], columns, (float *)call->in[0] + call->op->first_column, width, positions, columns);
 }
 
 /* From one row's table to the next: nothing, if all share a weight. */

@@ -11,12 +11,12 @@ struct panel {
     size_t packed_at;   /* for each step of the depth */
 };
 
-static int whole_vectors(int columns) {
-    return (int)round_up((size_t)columns, LANES);
+static int whole_vectors(int lanes) {
+    return (int)round_up((size_t)lanes, LANES);
 }
 
 static int group_panels(const struct tiling *tiling) {
-    return MAX((tiling->columns - LANES + PANEL - 1) / PANEL, 1);
+    return tiling->form == DOTS ? 1 : MAX((tiling->columns * tiling->run - LANES + PANEL - 1) / PANEL, 1);
 }
 
 static int count_panels(const struct tiling *tiling) {
@@ -24,11 +24,11 @@ static int count_panels(const struct tiling *tiling) {
 }
 
 TEMPLATE struct panel find_panel(const struct tiling *tiling, int number) {
-    int group = tiling->groups > 1 ? number / group_panels(tiling) : 0;
-    int first = (number - group * group_panels(tiling)) * PANEL, rest = tiling->columns - first;
-    int width = tiling->form == DOTS ? tiling->columns * LANES : whole_vectors(tiling->columns);
-    return (struct panel){group * tiling->columns + first, rest <= WIDE_PANEL ? rest : PANEL,
-                          tiling->form == LANEWISE ? first : group * tiling->channels, (size_t)(group * width + first)};
+    int panels = group_panels(tiling), group = number < panels ? 0 : number / panels, nth = number - group * panels;
+    int columns = tiling->form == PAIRS ? PANEL / 2 : PANEL, first = nth * columns;
+    return (struct panel){group * tiling->columns + first, nth + 1 < panels ? columns : tiling->columns - first,
+                          tiling->form == LANEWISE ? first : group * tiling->channels,
+                          (size_t)(group * whole_vectors(tiling->columns * tiling->run) + nth * PANEL)};
 }
 
 static float *packed_weights(const struct call *call, const struct phase *phase, struct panel panel) {
@@ -41,8 +41,17 @@ static void pack_dots(const struct phase *phase, const float *w, const int *colu
             *packed++ = phase->weight_at[i] < 0 ? 0 : w[phase->weight_at[i] + column_at[column]];
 }
 
-/* Copies `count` runs of adjoining columns, each to whole vectors. */
-static void pack_runs(const float *from, const int *at, int count, int columns, float *packed) {
+static void pack_pairs(const struct phase *phase, const float *w, const int *column_at, int columns, float *packed) {
+    int width = whole_vectors(2 * columns);
+    memset(packed, 0, (size_t)phase->depth * (size_t)width * sizeof *packed);
+    for (int d = 0; d < 2 * phase->depth; d++) {
+        float *to = packed + d / 2 * width + d % 2;
+        for (int i = 0, at = phase->weight_at[d]; at >= 0 && i < columns; i++) to[2 * i] = w[at + column_at[i]];
+    }
+}
+
+/* Copies the adjoining columns at each of `count` offsets, to whole vectors. */
+static void pack_adjoining(const float *from, const int *at, int count, int columns, float *packed) {
     if (columns == PANEL)
         for (int d = 0; d < count; d++)
             EACH (v, PANEL_VECTORS) store(packed + d * PANEL + v * LANES, load(from + at[d] + v * LANES));
@@ -76,8 +85,10 @@ static void pack(const struct call *call) {
         float *packed = packed_weights(call, phase, panel);
         if (tiling->form == DOTS)
             pack_dots(phase, w, column_at, panel.columns, packed);
+        else if (tiling->form == PAIRS)
+            pack_pairs(phase, w, column_at, panel.columns, packed);
         else if (tiling->columns_adjoin)
-            pack_runs(w + *column_at, phase->weight_at, phase->depth, panel.columns, packed);
+            pack_adjoining(w + *column_at, phase->weight_at, phase->depth, panel.columns, packed);
         else
             pack_scattered(phase, w, column_at, panel.columns, packed);
     }

@@ -6,10 +6,13 @@
 
 static void tiled_product(const struct call *call, const float *in, int rows, float *out) {
     const struct tiling *tiling = plan_of(call)->tiling;
-    int pitch = tiling->phases->depth;
+    int pitch = tiling->channels;
     int row_at[BLOCK_PIXELS], out_at[BLOCK_PIXELS];
-    struct product p = {
-        .row_at = row_at, .depth_at = tiling->phases->source_at, .depth = tiling->phases->depth, .out_at = out_at};
+    struct product p = {.row_at = row_at,
+                        .depth_at = tiling->phases->source_at,
+                        .depth = tiling->phases->depth,
+                        .form = tiling->form,
+                        .out_at = out_at};
     count_by(pitch, MIN(rows, BLOCK_PIXELS), row_at);
     count_by(tiling->columns, MIN(rows, BLOCK_PIXELS), out_at);
     for (int row = 0; row < rows; row += p.rows) {

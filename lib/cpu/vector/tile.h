@@ -10,13 +10,13 @@
 enum { TILE_ROWS = 6, NARROW_TILE_ROWS = 8, WIDE_TILE_ROWS = 4 };
 enum { PANEL = LANES * PANEL_VECTORS, MOST_VECTORS = PANEL_VECTORS + 1, WIDE_PANEL = LANES * MOST_VECTORS };
 
-/* out[out_at[i] + j] = sum over d of source[row_at[i] + depth_at[d]] * panel[d][j], for up to WIDE_PANEL columns j. */
+/* out[out_at[i] + j] = sum over d of source[row_at[i] + depth_at[d]] * panel[d][j], for the columns j of a panel. */
 struct product {
     const float *source;
     const int *row_at, *depth_at;
     const float *panel; /* each of its rows is whole vectors */
     int rows, depth, columns;
-    bool lanewise; /* column j reads the source j places further on */
+    enum form form;
 
     float *out;
     const int *out_at;
@@ -26,27 +26,11 @@ struct product {
     const float *saved; /* laid out as `out`, or NULL: ReLU's slope there is applied */
 };
 
-/* `last` is the number of columns in the last vector, the only one that can be short. */
-TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int vectors, int last, bool lanewise) {
-    vector sums[NARROW_TILE_ROWS][MOST_VECTORS];
-    const float *source[NARROW_TILE_ROWS], *panel = p->panel;
+/* Of a row's vectors, only the last can be short, and has `last` columns. */
 #define COUNT(v) ((v) < vectors - 1 ? LANES : last)
-    EACH (v, vectors) {
-        vector bias = p->bias ? load_some(p->bias + v * LANES, COUNT(v)) : (vector){0};
-        EACH (i, rows) sums[i][v] = bias;
-    }
-    EACH (i, rows) source[i] = p->source + p->row_at[first + i];
 
-    for (const int *at = p->depth_at, *end = at + p->depth; at < end; at++, panel += vectors * LANES) {
-        ptrdiff_t offset = *at;
-        vector weights[MOST_VECTORS];
-        EACH (v, vectors) weights[v] = load(panel + v * LANES);
-        EACH (i, rows)
-            EACH (v, vectors)
-                sums[i][v] += lanewise ? load_some(source[i] + offset + v * LANES, COUNT(v)) * weights[v]
-                                       : source[i][offset] * weights[v];
-    }
-
+TEMPLATE void finish_tile(const struct product *p, vector sums[][MOST_VECTORS], int first, int rows, int vectors,
+                          int last) {
     const int *out_at = p->out_at + first;
     const float *saved = p->saved;
     float *out = p->out;
@@ -64,48 +48,77 @@ TEMPLATE void multiply_tile(const struct product *p, int first, int rows, int ve
         float *row = out + out_at[i];
         EACH (v, vectors) store_some(row + v * LANES, sums[i][v], COUNT(v));
     }
-#undef COUNT
 }
 
-TEMPLATE void multiply_tiles(const struct product *p, int first, int end, int rows, int vectors, bool lanewise) {
-    if (p->columns == vectors * LANES)
-        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, LANES, lanewise);
+/* The tile is `width` vectors wide, and gives `vectors` in each row: half as many, if its columns take pairs. */
+TEMPLATE void multiply_tile(const struct product *p, enum form form, int first, int rows, int width, int vectors,
+                            int last) {
+    vector sums[NARROW_TILE_ROWS][MOST_VECTORS], bias[MOST_VECTORS];
+    const float *source[NARROW_TILE_ROWS], *panel = p->panel;
+    EACH (v, vectors) bias[v] = p->bias ? load_some(p->bias + v * LANES, COUNT(v)) : (vector){0};
+    EACH (i, rows) {
+        source[i] = p->source + p->row_at[first + i];
+        EACH (v, width) sums[i][v] = form == PAIRS ? (vector){0} : bias[v];
+    }
+
+    for (const int *at = p->depth_at, *end = at + p->depth; at < end; at++, panel += width * LANES) {
+        ptrdiff_t offset = *at;
+        vector weights[MOST_VECTORS];
+        EACH (v, width) weights[v] = load(panel + v * LANES);
+        EACH (i, rows)
+            EACH (v, width)
+                sums[i][v] += form == BROADCAST ? source[i][offset] * weights[v]
+                              : form == PAIRS   ? load_pair(source[i] + offset) * weights[v]
+                                                : load_some(source[i] + offset + v * LANES, COUNT(v)) * weights[v];
+    }
+
+    if (form == PAIRS)
+        EACH (i, rows)
+            EACH (v, vectors) sums[i][v] = sum_pairs(sums[i][2 * v], sums[i][MIN(2 * v + 1, width - 1)]) + bias[v];
+    finish_tile(p, sums, first, rows, vectors, last);
+}
+#undef COUNT
+
+TEMPLATE void multiply_tiles(const struct product *p, enum form form, int first, int end, int rows, int width) {
+    int vectors = form == PAIRS ? (width + 1) / 2 : width;
+    if ((form != PAIRS || width % 2 == 0) && p->columns == vectors * LANES)
+        for (; first < end; first += rows) multiply_tile(p, form, first, rows, width, vectors, LANES);
     else
-        for (; first < end; first += rows) multiply_tile(p, first, rows, vectors, p->columns % LANES, lanewise);
+        for (; first < end; first += rows) multiply_tile(p, form, first, rows, width, vectors, p->columns % LANES);
 }
 
 /* Each size of tile is a function of its own. Inlined into one, they would leave its pointers no registers. */
 typedef void tile_function(const struct product *p, int first, int end);
 
-#define TILE_FUNCTION(rows, vectors)                                                          \
-    static void tiles_##rows##_by_##vectors(const struct product *p, int first, int end) {    \
-        multiply_tiles(p, first, end, rows, vectors, false);                                  \
-    }                                                                                         \
-    static void lanewise_##rows##_by_##vectors(const struct product *p, int first, int end) { \
-        multiply_tiles(p, first, end, rows, vectors, true);                                   \
+#define TILE_FUNCTION(form, rows, width)                                                          \
+    static void tiles_##form##_##rows##_by_##width(const struct product *p, int first, int end) { \
+        multiply_tiles(p, form, first, end, rows, width);                                         \
     }
-#define TILE_ENTRY(rows, vectors) \
-    [(vectors)-1][(rows)-1] = {tiles_##rows##_by_##vectors, lanewise_##rows##_by_##vectors},
+#define TILE_ENTRY(form, rows, width) [form][(width)-1][(rows)-1] = tiles_##form##_##rows##_by_##width,
 
-#define UP_TO_4(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors)
-#define UP_TO_6(X, vectors) UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
+#define FORMS(X, rows, width) X(BROADCAST, rows, width) X(PAIRS, rows, width) X(LANEWISE, rows, width)
+#define UP_TO_4(X, width) FORMS(X, 1, width) FORMS(X, 2, width) FORMS(X, 3, width) FORMS(X, 4, width)
+#define UP_TO_6(X, width) UP_TO_4(X, width) FORMS(X, 5, width) FORMS(X, 6, width)
+#define UP_TO_8(X, width) UP_TO_6(X, width) FORMS(X, 7, width) FORMS(X, 8, width)
 #ifdef __AVX512F__
-#define EACH_SIZE(X) X(7, 1) X(8, 1) UP_TO_6(X, 1) UP_TO_6(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4) UP_TO_4(X, 5)
+#define EACH_TILE(X) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4) UP_TO_4(X, 5)
 #else
-#define EACH_SIZE(X) X(7, 1) X(8, 1) UP_TO_6(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
+#define EACH_TILE(X) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
 #endif
 
-EACH_SIZE(TILE_FUNCTION)
-static tile_function *const tile_functions[MOST_VECTORS][NARROW_TILE_ROWS][2] = {EACH_SIZE(TILE_ENTRY)};
+EACH_TILE(TILE_FUNCTION)
+static tile_function *const tile_functions[][MOST_VECTORS][NARROW_TILE_ROWS] = {EACH_TILE(TILE_ENTRY)};
 
 /* The rows are dealt out evenly: 16 go as 6, 5 and 5, since a tile of few rows is slow. */
 static void multiply(const struct product *p) {
-    int most = p->columns <= LANES ? NARROW_TILE_ROWS : p->columns <= PANEL ? TILE_ROWS : WIDE_TILE_ROWS;
-    int tiles = (p->rows + most - 1) / most, width = (p->columns - 1) / LANES;
+    int lanes = p->form == PAIRS ? 2 * p->columns : p->columns;
+    int most = lanes <= LANES ? NARROW_TILE_ROWS : lanes <= PANEL ? TILE_ROWS : WIDE_TILE_ROWS;
+    int tiles = (p->rows + most - 1) / most;
     if (!tiles) return;
     int rows = p->rows / tiles, in_larger = p->rows % tiles * (rows + 1);
-    if (in_larger) tile_functions[width][rows][p->lanewise](p, 0, in_larger);
-    tile_functions[width][rows - 1][p->lanewise](p, in_larger, p->rows);
+    tile_function *const *by_height = tile_functions[p->form][(lanes - 1) / LANES];
+    if (in_larger) by_height[rows](p, 0, in_larger);
+    by_height[rows - 1](p, in_larger, p->rows);
 }
 
 /* The form for a few columns: one column of the product, with vectors along the depth. `panel` is [columns][depth]

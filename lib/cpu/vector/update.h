@@ -13,10 +13,14 @@ static void combine(float *sums, float *part, size_t count) {
 
 /* The count is a multiple of the widest vector. */
 static double squares(const float *sums, size_t count) {
-    vector totals = {0};
+    vector totals[4] = {0}; /* so that the additions overlap */
     float total = 0;
-    for (size_t i = 0; i < count; i += LANES) totals += load(sums + i) * load(sums + i);
-    EACH (lane, LANES) total += totals[lane];
+    size_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES)
+        EACH (j, 4) totals[j] += load(sums + i + j * LANES) * load(sums + i + j * LANES);
+    for (; i < count; i += LANES) totals[0] += load(sums + i) * load(sums + i);
+    vector all = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+    EACH (lane, LANES) total += all[lane];
     return total;
 }
 

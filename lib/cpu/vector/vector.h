@@ -77,6 +77,27 @@ TEMPLATE void store_few(float *to, vector v, int count) {
 }
 #endif
 
+/* Two neighbouring floats, over and over. */
+TEMPLATE vector load_pair(const float *from) {
+    typedef long long pairs __attribute__((vector_size(sizeof(vector))));
+    long long pair;
+    memcpy(&pair, from, sizeof pair);
+    return (vector)((pairs){0} + pair);
+}
+
+/* The sum of each pair of lanes: a's, and then b's. */
+TEMPLATE vector sum_pairs(vector a, vector b) {
+#if defined(__AVX512F__)
+    lane_mask even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)even, b) + _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+#elif defined(__AVX2__)
+    return (vector)_mm256_permute4x64_pd((__m256d)(_mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD)),
+                                         0xD8);
+#else
+    return (vector){a[0], a[2], b[0], b[2]} + (vector){a[1], a[3], b[1], b[3]};
+#endif
+}
+
 /* totals[i] is the sum of v[i]'s lanes. */
 TEMPLATE void sum_lanes_of_eight(const vector *v, float *totals) {
 #ifdef __AVX2__

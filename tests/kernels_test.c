@@ -1,0 +1,98 @@
+/* The CPU's fast kernels against its plain ones, on shapes that are too large or too rare for the random graphs: every
+ * form of tile, threads that share each op, and ids that repeat. */
+#include "support.h"
+
+#include "base/random.h"
+
+typedef wick_node builder(wick_model *model, uint64_t seed);
+
+static wick_model *build(wick_device *device, builder *layers, uint64_t seed) {
+    wick_model *model = wick_model_new(device, &(wick_model_opts){.seed = seed});
+    assert_made(model);
+    wick_output(model, layers(model, seed), .loss = WICK_MSE);
+    assert_ok(wick_compile(model, .optimizer = WICK_SGD));
+    return model;
+}
+
+/* One row leaves the threads to share each op. */
+static void compare_with_plain(builder *layers, int count, int most_rows) {
+    wick_device *plain = open_device((wick_device_opts){"cpu", .kernels = WICK_KERNELS_PLAIN, .threads = 1});
+    for (uint64_t seed = 0; seed < (uint64_t)count; seed++) {
+        wick_device *device = open_device((wick_device_opts){"cpu", .threads = 2 + (int)seed % 2});
+        wick_model *model = build(device, layers, seed), *reference = build(plain, layers, seed);
+        assert_models_agree(model, reference, seed % 3 ? 1 + random_below(seed, 99, most_rows) : 1, 1, seed);
+        wick_model_free(model);
+        wick_model_free(reference);
+        wick_close(device);
+    }
+    wick_close(plain);
+}
+
+static wick_node grouped_layers(wick_model *model, uint64_t seed) {
+    static const int widths[] = {1, 1, 1, 2, 3, 4, 8, 11, 20};
+    int in = widths[random_below(seed, 0, 9)], out = widths[random_below(seed, 1, 9)];
+    int groups = 1 + random_below(seed, 2, 70 / (in > out ? in : out)), stride = 1 + random_below(seed, 3, 2);
+    wick_node x =
+        wick_input(model, "x", WICK_F32, WICK_SHAPE(5 + random_below(seed, 4, 16), 5 + random_below(seed, 5, 16), 2));
+    x = wick_dense(model, x, .units = groups * in, .activation = WICK_TANH);
+    return wick_conv2d(model, x, .filters = groups * out, .groups = groups, .stride = {stride, stride},
+                       .kernel = {1 + random_below(seed, 6, 4), 1 + random_below(seed, 7, 4)},
+                       .padding = seed & 4 ? WICK_SAME : WICK_VALID, .activation = seed & 8 ? WICK_TANH : WICK_LINEAR);
+}
+
+static void groups_of_every_width(void **state) {
+    (void)state;
+    compare_with_plain(grouped_layers, 60, 3);
+}
+
+/* From 1 to 82 columns, which is past the widest panel. */
+static wick_node column_layers(wick_model *model, uint64_t seed) {
+    wick_node x = wick_input(model, "x", WICK_F32, WICK_SHAPE(7, 1 + random_below(seed, 0, 6)));
+    x = wick_conv1d(model, x, .filters = 1 + (int)seed, .kernel = 3, .padding = WICK_SAME, .activation = WICK_TANH);
+    return wick_conv1d(model, x, .filters = 82 - (int)seed, .kernel = 2);
+}
+
+static void every_count_of_columns(void **state) {
+    (void)state;
+    compare_with_plain(column_layers, 82, 3);
+}
+
+static wick_node wide_layers(wick_model *model, uint64_t seed) {
+    wick_node x = wick_dense(model, wick_input(model, "x", WICK_F32, WICK_SHAPE(3)), .units = 1500 + (int)seed,
+                             .activation = WICK_TANH);
+    return wick_dense(model, x, .units = 1400 - 3 * (int)seed);
+}
+
+static void wide_products_on_few_rows(void **state) {
+    (void)state;
+    compare_with_plain(wide_layers, 2, 4);
+}
+
+/* In the last case the product's gradient also goes past it, and so must stay as it is. */
+static wick_node lookup_layers(wick_model *model, uint64_t seed) {
+    wick_node ids = wick_input(model, "x", WICK_I32, WICK_SHAPE(50 + random_below(seed, 0, 250)));
+    wick_node x =
+        wick_embedding(model, ids, .vocabulary = 2 + random_below(seed, 1, 300), .units = 40, .mask_zero = seed & 4);
+    switch (seed % 4) {
+    case 0: return wick_lstm(model, x, .units = 19, .bidirectional = true);
+    case 1: return wick_lstm(model, x, .units = 32, .return_sequences = true);
+    case 2: return wick_dense(model, x, .units = 100, .activation = WICK_TANH);
+    default:
+        return wick_add(model, wick_dense(model, x, .units = 40, .no_bias = true), wick_dense(model, x, .units = 40));
+    }
+}
+
+static void ids_that_repeat(void **state) {
+    (void)state;
+    compare_with_plain(lookup_layers, 16, 4);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(groups_of_every_width),
+        cmocka_unit_test(every_count_of_columns),
+        cmocka_unit_test(wide_products_on_few_rows),
+        cmocka_unit_test(ids_that_repeat),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
