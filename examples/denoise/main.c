@@ -74,10 +74,11 @@ static bool train(const struct training *training, wick_model *model, struct ima
 
     /* After each epoch, end_epoch() prints the losses, draws their curve and calls wick_save(). */
     struct run run = begin_run(training, model);
+    run.shows_rate = images->are_photos;
+    wick_schedule schedule = images->are_photos ? WICK_PLATEAU : WICK_CONSTANT;
     wick_status status = WICK_OK;
     if (run.epochs > 0)
-        status = wick_fit(model, &data, .validation = &validation, .epochs = run.epochs,
-                          .batch_size = training->batch_size, .on_epoch = end_epoch, .user = &run, .quiet = run.quiet);
+        status = wick_fit(model, &data, .validation = &validation, .schedule = schedule, RUN_OPTIONS(&run));
     return end_run(&run, status);
 }
 

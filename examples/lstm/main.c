@@ -53,8 +53,7 @@ static bool train(const struct training *training, wick_model *model, const stru
     struct run run = begin_run(training, model);
     wick_status status = WICK_OK;
     if (run.epochs > 0)
-        status = wick_fit(model, &data, .validation = tickets->held_out ? &validation : NULL, .epochs = run.epochs,
-                          .batch_size = training->batch_size, .on_epoch = end_epoch, .user = &run, .quiet = run.quiet);
+        status = wick_fit(model, &data, .validation = tickets->held_out ? &validation : NULL, RUN_OPTIONS(&run));
     return end_run(&run, status);
 }
 

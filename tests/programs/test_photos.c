@@ -61,6 +61,12 @@ static void a_resumed_run_has_the_same_bits(void **state) {
     succeeds("wick-denoise --data photos --batch-size 2 --seed 5 --epochs 3 --out whole");
     succeeds("for n in 1 3; do wick-denoise --data photos --batch-size 2 --seed 5 --epochs $n --resume || exit; done");
     succeeds("cmp whole/model.safetensors " MODEL " && cmp whole/denoised.png out/denoise/denoised.png");
+
+    /* The closed pipe kills it soon after its first epoch. */
+    succeeds("wick-denoise --data photos --batch-size 2 --epochs 20 --out unbroken");
+    succeeds("wick-denoise --data photos --batch-size 2 --epochs 20 --out killed | head -n 1");
+    succeeds("wick-denoise --data photos --batch-size 2 --epochs 20 --out killed --resume");
+    succeeds("cmp unbroken/model.safetensors killed/model.safetensors");
 }
 
 enum { NPY_VALUES = 6 * 7 * 5 * 3 };
