@@ -107,14 +107,16 @@ bool classify(struct classifier *classifier, const char *image_path) {
                         .width = stretches ? classifier->width : 0);
     if (!wick_did(image != NULL)) return false;
     float *pixels = scaled_pixels(classifier, image->items);
-    wick_data data = {.x = {{.values = pixels, .type = WICK_F32, .shape = image->items->shape}}};
+    float *scores = zeroed((size_t)classifier->class_count, sizeof *scores);
+    const int *size = image->items->shape.size;
+    wick_shape shape = WICK_SHAPE(size[1], size[2], size[3]);
 
     double start = now();
-    wick_arrays *scores = wick_predict(classifier->model, &data);
+    wick_status status = wick_predict_one(classifier->model, .x = {pixels}, .y = {scores}, .shapes = &shape);
     classifier->seconds = now() - start;
 
-    bool ranked = wick_did(scores != NULL) && rank(classifier, scores->items->values, image_path);
-    wick_arrays_free(scores);
+    bool ranked = wick_did(status == WICK_OK) && rank(classifier, scores, image_path);
+    free(scores);
     wick_arrays_free(image);
     free(pixels);
     return ranked;
