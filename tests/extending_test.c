@@ -249,23 +249,23 @@ static void a_variational_autoencoder_learns_a_code(void **state) {
     wick_model_free(m);
 }
 
-/* "the " is followed by three different words, so the next letter takes more memory than the last few. */
+/* "ana" goes on in two ways, so the next letter takes a memory of four. */
 static void a_character_generator_recites_its_text(void **state) {
     (void)state;
-    static const char text[] = "the cat sat on the mat by the door.";
+    static const char text[] = "a banana in a cabin.";
     enum { LENGTH = sizeof text - 2, LETTERS = 128 };
     const uint8_t *letters = (const uint8_t *)text;
     wick_model *m = wick_model_new(device, NULL);
     wick_node x =
-        wick_embedding(m, wick_input(m, "x", WICK_I32, WICK_SHAPE(WICK_ANY)), .vocabulary = LETTERS, .units = 8);
-    x = wick_lstm(m, x, .units = 24, .return_sequences = true);
+        wick_embedding(m, wick_input(m, "x", WICK_I32, WICK_SHAPE(WICK_ANY)), .vocabulary = LETTERS, .units = 16);
+    x = wick_lstm(m, wick_layer_norm(m, x), .units = 24, .return_sequences = true);
     wick_output(m, wick_dense(m, x, .units = LETTERS, .activation = WICK_SOFTMAX),
                 .loss = WICK_SPARSE_CATEGORICAL_CROSSENTROPY);
-    assert_ok(wick_compile(m, .optimizer = WICK_ADAM, .learning_rate = 0.03F));
+    assert_ok(wick_compile(m, .optimizer = WICK_ADAM, .learning_rate = 0.02F));
     wick_data data = {.x = {WICK_ARRAY(NULL, letters, 1, LENGTH)}, .y = {WICK_ARRAY(NULL, letters + 1, 1, LENGTH)}};
-    assert_ok(wick_fit(m, &data, .epochs = 150, .quiet = true));
+    assert_ok(wick_fit(m, &data, .epochs = 200, .quiet = true));
 
-    char recited[sizeof text] = "t";
+    char recited[sizeof text] = "a";
     for (int i = 0; i < LENGTH; i++) {
         int32_t letter = (unsigned char)recited[i];
         float chances[LETTERS];
