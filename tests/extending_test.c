@@ -263,7 +263,7 @@ static void a_character_generator_recites_its_text(void **state) {
                 .loss = WICK_SPARSE_CATEGORICAL_CROSSENTROPY);
     assert_ok(wick_compile(m, .optimizer = WICK_ADAM, .learning_rate = 0.02F));
     wick_data data = {.x = {WICK_ARRAY(NULL, letters, 1, LENGTH)}, .y = {WICK_ARRAY(NULL, letters + 1, 1, LENGTH)}};
-    assert_ok(wick_fit(m, &data, .epochs = 200, .quiet = true));
+    assert_ok(wick_fit(m, &data, .epochs = 500, .quiet = true));
 
     char recited[sizeof text] = "a";
     for (int i = 0; i < LENGTH; i++) {
