@@ -230,9 +230,11 @@ static void the_progress_bar_goes_to_the_sink(void **state) {
     for (int i = 0; i < ROWS; i++) x[i] = 3;
     wick_data data = pairs(x, y, ROWS);
     (void)state;
+    assert_ok(wick_fit(model, &data, .batch_size = 1, .no_bar = true));
+    assert_true(!*screen.first_bar && strstr(screen.last_line, "epoch 1/1"));
     assert_ok(wick_fit(model, &data, .batch_size = 1));
-    assert_true(strstr(screen.first_bar, "epoch 1/1  [#") && strstr(screen.first_bar, "/600  loss 9 "));
-    assert_true(strstr(screen.last_line, "epoch 1/1") && !strchr(screen.last_line, '['));
+    assert_true(strstr(screen.first_bar, "epoch 2/2  [#") && strstr(screen.first_bar, "/600  loss 9 "));
+    assert_true(strstr(screen.last_line, "epoch 2/2") && !strchr(screen.last_line, '['));
 
     x[ROWS - 1] = 1e30F; /* A failure leaves no bar behind. */
     assert_int_equal(wick_fit(model, &data, .batch_size = 1, .no_shuffle = true), WICK_DIVERGED);
