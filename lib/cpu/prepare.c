@@ -5,9 +5,13 @@
 
 enum {
     WIDE = 256,                 /* channels */
+    FEW_PIXELS = 64,            /* in a step */
+    PIXEL_WEIGHTS = 4096,       /* whose repacking costs what CBLAS loses on one more pixel */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
     THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
-    COMBINE_COST = 32,          /* multiplications that take as long as combining one sum */
+    COMBINE_COST = 16,          /* multiplications that take as long as combining one sum */
+    BARRIER_COST = 1 << 16,     /* and as the threads meeting after an op */
+    SHARING_LOSS = 16,          /* one part in this many of the work is lost when each op is divided */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
     PRODUCT_PIXELS = 4,         /* a tile with fewer waits on loading the weights */
     RECURRENCE_ROWS = 18,       /* three tiles' worth, as each step loads the weights anew */
@@ -24,11 +28,21 @@ static struct conv geometry(const struct op *op) {
     return is_recurrence(op) ? product_conv(1, op->lstm.units, 4 * op->lstm.units) : op->conv;
 }
 
-/* CBLAS wins where the tiles would spend long repacking a large matrix, or walking down its columns. A convolution's
- * other two directions use each weight for many pixels, and there im2col costs more. */
-static bool suits_blas(const struct op *op) {
-    return is_conv(op) && op->conv.channels >= WIDE && op->conv.filters >= WIDE &&
-           (op->kind == OP_CONV_FILTER || conv_is_product(op->conv)) && blas_suits_threads();
+/* Whether the tiles would repack the weights for so few pixels that the repacking would take most of the time. Outside
+ * training they are packed once for many steps, but one pixel still gains nothing from it. */
+static bool is_bound_by_weights(const struct program *program, struct conv conv) {
+    double pixels = (double)program->rows * conv.down.out * conv.across.out;
+    return pixels <= (program->mode == MODE_TRAIN ? FEW_PIXELS : 1) &&
+           (pixels + 1) * PIXEL_WEIGHTS <= conv_w_size(conv);
+}
+
+/* CBLAS also wins where the tiles would walk down the columns of a large matrix. A convolution's other two directions
+ * use each weight for many pixels, and there im2col costs more. */
+static bool suits_blas(const struct program *program, const struct op *op) {
+    if (!is_conv(op) || !blas_suits_threads()) return false;
+    bool is_wide = op->conv.channels >= WIDE && op->conv.filters >= WIDE;
+    return is_bound_by_weights(program, op->conv) ||
+           (is_wide && (op->kind == OP_CONV_FILTER || conv_is_product(op->conv)));
 }
 
 static enum method choose_method(const struct program *program, const struct op *op, wick_kernels kernels) {
@@ -38,7 +52,7 @@ static enum method choose_method(const struct program *program, const struct op 
     /* Taps that reach far beyond a small image would make its border enormous. */
     if (!conv_is_product(conv) && (bordered > (size_t)INT_MAX / 2 / (size_t)program->rows || bordered > 4096 * own))
         return conv.groups > 1 ? PLAIN : BLAS;
-    return conv.groups == 1 && (kernels == WICK_KERNELS_VENDOR || suits_blas(op)) ? BLAS : TILED;
+    return conv.groups == 1 && (kernels == WICK_KERNELS_VENDOR || suits_blas(program, op)) ? BLAS : TILED;
 }
 
 static bool can_finish(const struct program *program, const struct op *op, const void *kernels) {
@@ -71,7 +85,8 @@ static void form_teams(const struct program *program, struct costs costs, int mo
     double work = costs.multiplications * program->rows, copied = (double)program->trainable;
     plan->threads = (int)MAX(MIN(work / THREAD_WORK, most_threads), 1);
     copied *= plan->threads;
-    bool apart = program->rows >= plan->threads && copied * COMBINE_COST <= work && copied <= MOST_COPIED_SUMS;
+    double sharing = work / SHARING_LOSS + (double)program->op_count * BARRIER_COST;
+    bool apart = program->rows >= plan->threads && copied * COMBINE_COST <= sharing && copied <= MOST_COPIED_SUMS;
     plan->teams = apart && !program->frugal && !program->couples_rows ? plan->threads : 1;
 }
 

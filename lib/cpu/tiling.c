@@ -1,5 +1,6 @@
 #include "cpu/tiling.h"
 
+static const double NARROW_COST = 1.4;
 enum { MOST_LANEWISE_COLUMNS = 8 }; /* of a group; its source is copied that many times */
 
 /* One axis of a convolution, as seen from the side that is written. */
@@ -107,7 +108,7 @@ static bool list_columns(struct tiling *tiling, struct conv conv) {
     tiling->column_at = NEW(int, count);
     for (int i = 0; tiling->column_at && i < count; i++)
         tiling->column_at[i] = tiling->from_y ? i % channels * conv.filters + i / channels * tiling->channels : i;
-    tiling->columns_adjoin = !tiling->from_y || (conv.groups == conv.filters && channels == 1);
+    tiling->columns_adjoin = !tiling->from_y || conv.filters == 1 || (conv.groups == conv.filters && channels == 1);
     return tiling->column_at;
 }
 
@@ -128,7 +129,7 @@ static bool make_lanewise(struct tiling *tiling) {
 
 /* The time for each useful multiplication, if vectors run along `columns`. A tile one vector wide waits on loads. */
 static double vector_cost(int columns, int lanes) {
-    return (double)round_up((size_t)columns, (size_t)lanes) / columns * (columns <= lanes ? 1.4 : 1);
+    return (double)round_up((size_t)columns, (size_t)lanes) / columns * (columns <= lanes ? NARROW_COST : 1);
 }
 
 static bool prefers_lanewise(const struct tiling *tiling, struct conv conv, int lanes) {
@@ -172,7 +173,7 @@ static int count_runs(const struct phase *phase, int run) {
 static double run_cost(const struct tiling *tiling, int run, int lanes) {
     double adding_up = run == 1 ? 0 : run == 2 ? 1 : 3, steps = 0;
     for (int i = 0; i < tiling->phase_count; i++) steps += count_runs(&tiling->phases[i], run) + adding_up;
-    return steps * tiling->columns * run / lanes * vector_cost(run == lanes ? lanes : tiling->columns * run, lanes);
+    return steps * tiling->columns * run / lanes * vector_cost(tiling->columns * run, lanes);
 }
 
 static int best_run(const struct tiling *tiling, int lanes, bool is_recurrence) {
@@ -209,11 +210,20 @@ static bool make_runs(struct tiling *tiling, int run) {
     return true;
 }
 
-/* Vectors along the channels give a gradient that has to be transposed, which pays only over enough pixels. */
-static bool filter_prefers_y(struct conv conv, int lanes, int rows) {
-    double pixels = MIN((double)rows * conv.down.out * conv.across.out, 256);
-    return vector_cost(conv.channels / conv.groups, lanes) * (1 + 24 / pixels) <
-           vector_cost(conv.filters / conv.groups, lanes);
+/* A filter's gradient can have its vectors along the filters, as w does. Along the channels, or along x's runs of
+ * channels and taps, it has to be added one element at a time, which pays only over enough pixels. */
+enum filter_vectors { ALONG_FILTERS, ALONG_CHANNELS, ALONG_RUNS };
+
+static enum filter_vectors choose_filter_vectors(struct conv conv, int lanes, int rows) {
+    int channels = conv.channels / conv.groups, filters = conv.filters / conv.groups;
+    int run = conv.across.dilation == 1 ? channels * conv.across.taps : channels;
+    double scattering = 1 + 24 / MIN((double)rows * conv.down.out * conv.across.out, 256);
+    double repeating =
+        3.0 * lanes / ((double)channels * conv.down.taps * conv.across.taps); /* y's values, in vectors */
+    double by_filters = vector_cost(filters, lanes), by_channels = vector_cost(channels, lanes) * scattering;
+    double by_runs = (vector_cost(run, lanes) * NARROW_COST + repeating) * scattering; /* It waits on loads too. */
+    if (conv.groups == 1 && filters <= lanes && by_runs < MIN(by_filters, by_channels)) return ALONG_RUNS;
+    return by_channels < by_filters ? ALONG_CHANNELS : ALONG_FILTERS;
 }
 
 static void place_packed_weights(struct tiling *tiling, size_t lanes) {
@@ -226,7 +236,9 @@ static void place_packed_weights(struct tiling *tiling, size_t lanes) {
 
 struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool is_recurrence) {
     bool is_filter = direction == OP_CONV_FILTER;
-    bool from_y = is_filter ? filter_prefers_y(conv, lanes, rows) : direction == OP_CONV_DATA;
+    enum filter_vectors along = choose_filter_vectors(conv, lanes, rows);
+    bool from_y = is_filter ? along == ALONG_CHANNELS : direction == OP_CONV_DATA;
+    int filter_run = along == ALONG_RUNS ? lanes : 1;
     int phases = phase_count((struct side){conv.down, from_y}) * phase_count((struct side){conv.across, from_y});
     struct tiling *tiling = host_alloc(1, sizeof *tiling + (size_t)phases * sizeof(struct phase));
     if (!tiling) return NULL;
@@ -237,7 +249,7 @@ struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, i
                               .columns = (from_y ? conv.channels : conv.filters) / conv.groups,
                               .phase_count = phases};
     if (!fill_tiling(tiling, conv, lanes) ||
-        (!is_filter && !make_runs(tiling, best_run(tiling, lanes, is_recurrence)))) {
+        !make_runs(tiling, is_filter ? filter_run : best_run(tiling, lanes, is_recurrence))) {
         tiling_free(tiling);
         return NULL;
     }

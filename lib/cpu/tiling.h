@@ -36,7 +36,7 @@ enum form {
 
     /* Where the columns fill vectors badly, each column takes two lanes, or a whole vector, for that many neighbours in
      * the depth. Each source_at then starts such a run, and weight_at has an entry for each of its lanes, -1 where the
-     * lane falls between taps. The lanes are added up at the end. */
+     * lane falls between taps. The lanes are added up at the end, but in a filter's gradient each is an element. */
     PAIRS,
     DOTS,
 

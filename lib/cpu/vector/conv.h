@@ -34,6 +34,10 @@ static struct cursor seek_pixel(const struct call *call, const struct phase *pha
     }
 }
 
+static unsigned offset_of(struct lattice lattice, struct cursor at) {
+    return (unsigned)(lattice.origin + at.row * lattice.per_row + at.i * lattice.down + at.j * lattice.across);
+}
+
 /* Lists the offsets of the next `count` pixels, and returns the place after them. It may write up to LANES more. */
 static struct cursor list_pixels(const struct call *call, const struct phase *phase, struct cursor from, int count,
                                  int *source_at, int *target_at) {
@@ -48,12 +52,10 @@ static struct cursor list_pixels(const struct call *call, const struct phase *ph
     }
     offsets lanes;
     EACH (lane, LANES) lanes[lane] = (unsigned)lane;
+    const offsets source_lanes = lanes * (unsigned)s.across, target_lanes = lanes * (unsigned)t.across;
     for (int done = 0; done < count;) {
         int width = live_steps(call, from.row, phase->width), run = MIN(width - from.j, count - done);
-        offsets source = (unsigned)(s.origin + from.row * s.per_row + from.i * s.down) +
-                         (lanes + (unsigned)from.j) * (unsigned)s.across;
-        offsets target = (unsigned)(t.origin + from.row * t.per_row + from.i * t.down) +
-                         (lanes + (unsigned)from.j) * (unsigned)t.across;
+        offsets source = source_lanes + offset_of(s, from), target = target_lanes + offset_of(t, from);
         for (int k = done; k < done + run;
              k += LANES, source += LANES * (unsigned)s.across, target += LANES * (unsigned)t.across) {
             *(offsets *)(source_at + k) = source;
@@ -72,28 +74,42 @@ static void count_by(int step, int count, int *at) {
     for (int i = 0; i < count; i++) at[i] = i * step;
 }
 
-/* For what a tile cannot finish in its registers: the block goes through a buffer, where finish_all() takes it. */
-static void multiply_then_finish(const struct call *call, struct product p, const float *saved) {
-    float values[2 * BLOCK_PIXELS * WIDE_PANEL], *out = p.out;
-    int dense_at[BLOCK_PIXELS], count = p.rows * p.columns;
-    const int *out_at = p.out_at;
-    bool is_dense = out_at[p.rows - 1] - out_at[0] == count - p.columns;
-    count_by(p.columns, (int)round_up((size_t)p.rows, NARROW_TILE_ROWS), dense_at);
+/* Leaves the product in `values`, with no gaps between its rows. */
+static void multiply_densely(struct product p, float *values) {
+    int dense_at[BLOCK_PIXELS];
+    count_by(p.columns, p.rows, dense_at);
     p.out_at = dense_at;
     p.out = values;
-    if (p.form == DOTS)
-        for (int column = 0; column < p.columns; column++) multiply_by_dots(&p, column);
-    else
-        multiply(&p);
+    multiply(&p);
+}
+
+/* The same for DOTS, where a column's bias starts in its first lane. */
+static void multiply_dots(struct product p, float *values) {
+    float bias[WIDE_PANEL] = {0};
+    for (int i = 0; p.bias && i < p.columns; i++) bias[i * LANES] = p.bias[i];
+    p.bias = bias;
+    p.columns *= LANES;
+    p.totals = values;
+    multiply(&p);
+}
+
+/* For what a tile cannot finish in its registers: the block goes through a buffer, where finish_all() takes it. */
+static void multiply_then_finish(const struct call *call, struct product p, const float *saved) {
+    _Alignas(sizeof(vector)) float values[2 * BLOCK_PIXELS * WIDE_PANEL];
+    float *out = p.out;
+    int count = p.rows * p.columns;
+    const int *out_at = p.out_at;
+    bool is_dense = out_at[p.rows - 1] - out_at[0] == count - p.columns;
+    (p.form == DOTS ? multiply_dots : multiply_densely)(p, values);
 
     if (is_dense) {
         finish_all(call->op->activation, values, saved ? saved + *out_at : NULL, out + *out_at, count);
         return;
     }
     float *dense_saved = values + count;
-    for (int i = 0; saved && i < p.rows; i++) copy_floats(dense_saved + dense_at[i], saved + out_at[i], p.columns);
+    for (int i = 0; saved && i < p.rows; i++) copy_floats(dense_saved + i * p.columns, saved + out_at[i], p.columns);
     finish_all(call->op->activation, values, saved ? dense_saved : NULL, values, count);
-    for (int i = 0; i < p.rows; i++) copy_floats(out + out_at[i], values + dense_at[i], p.columns);
+    for (int i = 0; i < p.rows; i++) copy_floats(out + out_at[i], values + i * p.columns, p.columns);
 }
 
 static void run_panel(const struct call *call, const struct phase *phase, struct product p, int number) {
@@ -140,26 +156,21 @@ static void run_conv(const struct call *call) {
             int left = (int)pixels.end - first;
             p.rows = left > BLOCK_PIXELS && left < BLOCK_PIXELS * 3 / 2 ? BLOCK_PIXELS / 2 : MIN(left, BLOCK_PIXELS);
             next = list_pixels(call, phase, next, p.rows, row_at, out_at);
-            for (int i = p.rows; i % NARROW_TILE_ROWS; i++) row_at[i] = row_at[0];
             for (size_t number = panels.begin; number < panels.end; number++) run_panel(call, phase, p, (int)number);
         }
     }
 }
 
-/* A gradient whose columns are not next to each other in w goes through a buffer, and is added one by one. */
-static void multiply_transposed(struct product p, const int *column_at) {
-    float values[BLOCK_PIXELS * WIDE_PANEL], *out = p.out;
-    int dense_at[BLOCK_PIXELS], rows = p.rows;
-    const int *out_at = p.out_at;
-    count_by(WIDE_PANEL, MIN(rows, BLOCK_PIXELS), dense_at);
-    p.out_at = dense_at;
-    p.out = values;
-    for (int first = 0; first < rows; first += p.rows, p.row_at += p.rows) {
-        p.rows = MIN(rows - first, BLOCK_PIXELS);
-        multiply(&p);
-        for (int column = 0; column < p.columns; column++)
-            for (int i = 0; i < p.rows; i++)
-                out[out_at[first + i] + column_at[column]] += values[i * WIDE_PANEL + column];
+/* A gradient whose lanes are not next to each other in w goes through a buffer, and is added one by one. */
+TEMPLATE void multiply_scattered(struct product p, const int *column_at, int run) {
+    float values[BLOCK_PIXELS * WIDE_PANEL];
+    for (int left = p.rows; left; left -= p.rows, p.row_at += p.rows, p.out_at += p.rows * run) {
+        p.rows = MIN(left, BLOCK_PIXELS);
+        multiply_densely(p, values);
+        for (int column = 0; column < p.columns / run; column++)
+            for (int i = 0; i < p.rows * run; i++)
+                if (run == 1 || p.out_at[i] >= 0)
+                    p.out[p.out_at[i] + column_at[column]] += values[i / run * p.columns + column * run + i % run];
     }
 }
 
@@ -169,16 +180,23 @@ static void run_filter_panel(const struct call *call, struct product p, const in
     struct panel panel = find_panel(tiling, number);
     _Alignas(sizeof(vector)) float packed[FILTER_PIXELS * WIDE_PANEL];
     const float *other = (float *)call->in[!tiling->from_y] + panel.first;
-    bool is_panel = panel.columns % LANES == 0 && other_at[p.depth - 1] - *other_at == (p.depth - 1) * panel.columns;
-    if (!is_panel) pack_adjoining(other, other_at, p.depth, panel.columns, packed);
     p.source += panel.source_at;
-    p.panel = is_panel ? other + *other_at : packed;
-    p.columns = panel.columns;
+    p.panel = packed;
+    p.columns = panel.columns * tiling->run;
     p.out = (float *)call->out[0] + (p.adds ? tiling->column_at[panel.first] : 0);
+    if (p.form == DOTS)
+        pack_repeated(other, other_at, p.depth, panel.columns, packed);
+    else if (p.columns % LANES == 0 && other_at[p.depth - 1] - *other_at == (p.depth - 1) * p.columns)
+        p.panel = other + *other_at;
+    else
+        pack_adjoining(other, other_at, p.depth, p.columns, packed);
+
     if (p.adds)
         multiply(&p);
+    else if (p.form == DOTS)
+        multiply_scattered(p, tiling->column_at + panel.first, LANES);
     else
-        multiply_transposed(p, tiling->column_at + panel.first);
+        multiply_scattered(p, tiling->column_at + panel.first, 1);
 }
 
 /* The same product with the two kinds of offset swapped: the taps are its rows, and the pixels its depth. Members
@@ -187,7 +205,7 @@ static void run_conv_filter(const struct call *call) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int source_at[FILTER_PIXELS + LANES], other_at[FILTER_PIXELS + LANES];
     struct product p = {bordered(call, call->in[tiling->from_y]), .depth_at = source_at, .form = tiling->form,
-                        .adds = tiling->columns_adjoin};
+                        .adds = tiling->columns_adjoin && tiling->form != DOTS};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range taps = {0, (size_t)phase->depth}, panels = {0, (size_t)count_panels(tiling)};
         if (go_round(call, (int)panels.end))
@@ -198,7 +216,7 @@ static void run_conv_filter(const struct call *call) {
         struct cursor next = {0};
         int blocks = (int)divide_up(pixels, FILTER_PIXELS);
         p.row_at = phase->source_at + taps.begin;
-        p.out_at = phase->weight_at + taps.begin;
+        p.out_at = phase->weight_at + taps.begin * (size_t)tiling->run;
         p.rows = (int)(taps.end - taps.begin);
         for (int block = 0; p.rows && block < blocks; block++) {
             struct range some = share_of(pixels, 1, block, blocks);

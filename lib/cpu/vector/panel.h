@@ -16,7 +16,7 @@ static int whole_vectors(int lanes) {
 }
 
 static int group_panels(const struct tiling *tiling) {
-    return tiling->form == DOTS ? 1 : MAX((tiling->columns * tiling->run - LANES + PANEL - 1) / PANEL, 1);
+    return MAX((tiling->columns * tiling->run - LANES + PANEL - 1) / PANEL, 1);
 }
 
 static int count_panels(const struct tiling *tiling) {
@@ -25,7 +25,7 @@ static int count_panels(const struct tiling *tiling) {
 
 TEMPLATE struct panel find_panel(const struct tiling *tiling, int number) {
     int panels = group_panels(tiling), group = number < panels ? 0 : number / panels, nth = number - group * panels;
-    int columns = tiling->form == PAIRS ? PANEL / 2 : PANEL, first = nth * columns;
+    int columns = PANEL >> __builtin_ctz((unsigned)tiling->run), first = nth * columns;
     return (struct panel){group * tiling->columns + first, nth + 1 < panels ? columns : tiling->columns - first,
                           tiling->form == LANEWISE ? first : group * tiling->channels,
                           (size_t)(group * whole_vectors(tiling->columns * tiling->run) + nth * PANEL)};
@@ -35,18 +35,13 @@ static float *packed_weights(const struct call *call, const struct phase *phase,
     return call->workspace + phase->packed_at + panel.packed_at * (size_t)phase->depth;
 }
 
-static void pack_dots(const struct phase *phase, const float *w, const int *column_at, int columns, float *packed) {
-    for (int column = 0; column < columns; column++)
-        for (int i = 0; i < phase->depth * LANES; i++)
-            *packed++ = phase->weight_at[i] < 0 ? 0 : w[phase->weight_at[i] + column_at[column]];
-}
-
-static void pack_pairs(const struct phase *phase, const float *w, const int *column_at, int columns, float *packed) {
-    int width = whole_vectors(2 * columns);
+TEMPLATE void pack_runs(const struct phase *phase, const float *w, const int *column_at, int columns, int run,
+                        float *packed) {
+    int width = whole_vectors(columns * run);
     memset(packed, 0, (size_t)phase->depth * (size_t)width * sizeof *packed);
-    for (int d = 0; d < 2 * phase->depth; d++) {
-        float *to = packed + d / 2 * width + d % 2;
-        for (int i = 0, at = phase->weight_at[d]; at >= 0 && i < columns; i++) to[2 * i] = w[at + column_at[i]];
+    for (int d = 0; d < phase->depth * run; d++) {
+        float *to = packed + d / run * width + d % run;
+        for (int i = 0, at = phase->weight_at[d]; at >= 0 && i < columns; i++) to[i * run] = w[at + column_at[i]];
     }
 }
 
@@ -59,6 +54,12 @@ static void pack_adjoining(const float *from, const int *at, int count, int colu
         for (int d = 0; d < count; d++)
             for (int i = 0; i < columns; i += LANES, packed += LANES)
                 store(packed, load_some(from + at[d] + i, columns - i));
+}
+
+/* The same, with a whole vector for each value. */
+static void pack_repeated(const float *from, const int *at, int count, int columns, float *packed) {
+    for (int d = 0; d < count; d++)
+        for (int i = 0; i < columns; i++, packed += LANES) store(packed, repeat(from[at[d] + i]));
 }
 
 static void pack_scattered(const struct phase *phase, const float *w, const int *column_at, int columns,
@@ -84,9 +85,9 @@ static void pack(const struct call *call) {
         const int *column_at = tiling->column_at + panel.first;
         float *packed = packed_weights(call, phase, panel);
         if (tiling->form == DOTS)
-            pack_dots(phase, w, column_at, panel.columns, packed);
+            pack_runs(phase, w, column_at, panel.columns, LANES, packed);
         else if (tiling->form == PAIRS)
-            pack_pairs(phase, w, column_at, panel.columns, packed);
+            pack_runs(phase, w, column_at, panel.columns, 2, packed);
         else if (tiling->columns_adjoin)
             pack_adjoining(w + *column_at, phase->weight_at, phase->depth, panel.columns, packed);
         else

@@ -16,7 +16,7 @@ struct product {
     const int *row_at, *depth_at;
     const float *panel; /* each of its rows is whole vectors */
     int rows, depth, columns;
-    enum form form;
+    enum form form; /* with DOTS, each lane counts as a column here */
 
     float *out;
     const int *out_at;
@@ -24,6 +24,7 @@ struct product {
     const float *bias;  /* by column, or NULL */
     bool rectifies;     /* ReLU is applied here, the one activation that is cheap enough for a second pass to matter */
     const float *saved; /* laid out as `out`, or NULL: ReLU's slope there is applied */
+    float *totals;      /* for DOTS, or NULL: gets the sum of each vector's lanes, in place of `out` */
 };
 
 /* Of a row's vectors, only the last can be short, and has `last` columns. */
@@ -50,6 +51,21 @@ TEMPLATE void finish_tile(const struct product *p, vector sums[][MOST_VECTORS], 
     }
 }
 
+/* Stores the total of each vector, with no gaps. It may write up to seven more. */
+TEMPLATE void finish_dots(vector sums[][MOST_VECTORS], int rows, int width, float *out) {
+    EACH (n, (rows * width + 7) / 8) {
+        vector eight[8];
+        EACH (k, 8) eight[k] = 8 * n + k < rows * width ? sums[(8 * n + k) / width][(8 * n + k) % width] : (vector){0};
+        sum_lanes_of_eight(eight, out + 8 * n);
+    }
+}
+
+/* What all the vectors of a row are multiplied by, unless each has its own. */
+TEMPLATE vector read_shared(enum form form, const float *source) {
+    if (form == DOTS) return load(source);
+    return form == PAIRS ? load_pair(source) : repeat(*source);
+}
+
 /* The tile is `width` vectors wide, and gives `vectors` in each row: half as many, if its columns take pairs. */
 TEMPLATE void multiply_tile(const struct product *p, enum form form, int first, int rows, int width, int vectors,
                             int last) {
@@ -65,23 +81,28 @@ TEMPLATE void multiply_tile(const struct product *p, enum form form, int first, 
         ptrdiff_t offset = *at;
         vector weights[MOST_VECTORS];
         EACH (v, width) weights[v] = load(panel + v * LANES);
-        EACH (i, rows)
+        EACH (i, rows) {
+            const float *from = source[i] + offset;
+            vector shared = read_shared(form, from);
+            if (form == DOTS && width > 1) KEEP_IN_REGISTER(shared);
             EACH (v, width)
-                sums[i][v] += form == BROADCAST ? source[i][offset] * weights[v]
-                              : form == PAIRS   ? load_pair(source[i] + offset) * weights[v]
-                                                : load_some(source[i] + offset + v * LANES, COUNT(v)) * weights[v];
+                sums[i][v] += weights[v] * (form == LANEWISE ? load_some(from + v * LANES, COUNT(v)) : shared);
+        }
     }
 
     if (form == PAIRS)
         EACH (i, rows)
             EACH (v, vectors) sums[i][v] = sum_pairs(sums[i][2 * v], sums[i][MIN(2 * v + 1, width - 1)]) + bias[v];
-    finish_tile(p, sums, first, rows, vectors, last);
+    if (form == DOTS && p->totals)
+        finish_dots(sums, rows, width, p->totals + first * width);
+    else
+        finish_tile(p, sums, first, rows, vectors, last);
 }
 #undef COUNT
 
 TEMPLATE void multiply_tiles(const struct product *p, enum form form, int first, int end, int rows, int width) {
     int vectors = form == PAIRS ? (width + 1) / 2 : width;
-    if ((form != PAIRS || width % 2 == 0) && p->columns == vectors * LANES)
+    if (form == DOTS || ((form != PAIRS || width % 2 == 0) && p->columns == vectors * LANES))
         for (; first < end; first += rows) multiply_tile(p, form, first, rows, width, vectors, LANES);
     else
         for (; first < end; first += rows) multiply_tile(p, form, first, rows, width, vectors, p->columns % LANES);
@@ -96,7 +117,8 @@ typedef void tile_function(const struct product *p, int first, int end);
     }
 #define TILE_ENTRY(form, rows, width) [form][(width)-1][(rows)-1] = tiles_##form##_##rows##_by_##width,
 
-#define FORMS(X, rows, width) X(BROADCAST, rows, width) X(PAIRS, rows, width) X(LANEWISE, rows, width)
+#define FORMS(X, rows, width) \
+    X(BROADCAST, rows, width) X(PAIRS, rows, width) X(DOTS, rows, width) X(LANEWISE, rows, width)
 #define UP_TO_4(X, width) FORMS(X, 1, width) FORMS(X, 2, width) FORMS(X, 3, width) FORMS(X, 4, width)
 #define UP_TO_6(X, width) UP_TO_4(X, width) FORMS(X, 5, width) FORMS(X, 6, width)
 #define UP_TO_8(X, width) UP_TO_6(X, width) FORMS(X, 7, width) FORMS(X, 8, width)
@@ -119,20 +141,4 @@ static void multiply(const struct product *p) {
     tile_function *const *by_height = tile_functions[p->form][(lanes - 1) / LANES];
     if (in_larger) by_height[rows](p, 0, in_larger);
     by_height[rows - 1](p, in_larger, p->rows);
-}
-
-/* The form for a few columns: one column of the product, with vectors along the depth. `panel` is [columns][depth]
- * vectors. It takes whole tiles, so the offsets must go on to a multiple of NARROW_TILE_ROWS. */
-static __attribute__((noinline)) void multiply_by_dots(const struct product *p, int column) {
-    float *out = p->out + column, bias = p->bias ? p->bias[column] : 0;
-    for (int first = 0; first < p->rows; first += NARROW_TILE_ROWS) {
-        vector sums[NARROW_TILE_ROWS] = {0};
-        const float *source[NARROW_TILE_ROWS], *panel = p->panel + column * p->depth * LANES;
-        EACH (i, NARROW_TILE_ROWS) source[i] = p->source + p->row_at[first + i];
-        for (const int *at = p->depth_at, *end = at + p->depth; at < end; at++, panel += LANES)
-            EACH (i, NARROW_TILE_ROWS) sums[i] += load(source[i] + *at) * load(panel);
-        float totals[NARROW_TILE_ROWS];
-        sum_lanes_of_eight(sums, totals);
-        EACH (i, NARROW_TILE_ROWS) out[p->out_at[first + i]] = totals[i] + bias;
-    }
 }

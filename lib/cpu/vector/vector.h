@@ -30,6 +30,13 @@ typedef int lane_mask __attribute__((vector_size(LANES * sizeof(int))));
 #endif
 #define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++) // NOLINT(bugprone-macro-parentheses): it declares i
 
+/* On x86 a multiplication can load its own operand, and GCC would have several load the same one. */
+#ifdef __x86_64__
+#define KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))
+#else
+#define KEEP_IN_REGISTER(v) (void)(v)
+#endif
+
 TEMPLATE vector load(const float *from) {
     return *(const vector *)from;
 }
@@ -76,6 +83,11 @@ TEMPLATE void store_few(float *to, vector v, int count) {
         if (lane < count) to[lane] = v[lane];
 }
 #endif
+
+/* Subtracting zeros changes nothing, but makes a vector of a number. */
+TEMPLATE vector repeat(float value) {
+    return value - (vector){0};
+}
 
 /* Two neighbouring floats, over and over. */
 TEMPLATE vector load_pair(const float *from) {
