@@ -242,6 +242,17 @@ static void ctrl_c_saves_and_says_how_to_go_on(void **state) {
     succeeds("wick summary model");
 }
 
+static void an_interrupted_example_keeps_its_history_right(void **state) {
+    (void)state;
+    succeeds("wick-lstm --epochs 2 --threads 1 --out whole");
+    succeeds(
+        "ms=50; until timeout --preserve-status -s INT ${ms}e-3 wick-lstm --epochs 2 --threads 1 --out parts --resume; "
+        "do test $? -gt 128 || exit 1; ms=$((ms + ms / 4)); done");
+    assert_said("stopped, and saved in parts");
+    succeeds("cmp whole/model.safetensors parts/model.safetensors");
+    succeeds("for run in whole parts; do sed 's/,[^,]*$//' $run/history.csv >$run.csv; done; cmp whole.csv parts.csv");
+}
+
 static void fit_takes_a_schedule_and_stops_early(void **state) {
     (void)state;
     write_line_problem();
@@ -297,6 +308,7 @@ int main(void) {
         PROGRAM_TEST(fit_and_predict_refuse_wrong_files),
         PROGRAM_TEST(a_fit_that_is_killed_again_and_again_gives_the_same_file),
         PROGRAM_TEST(ctrl_c_saves_and_says_how_to_go_on),
+        PROGRAM_TEST(an_interrupted_example_keeps_its_history_right),
         PROGRAM_TEST(fit_takes_a_schedule_and_stops_early),
         PROGRAM_TEST(data_may_be_npy_files_or_have_sample_weights),
     };
