@@ -15,7 +15,7 @@ bool read_images(const struct options *options, const wick_model *earlier, struc
 
     images->noise = new_noise(options->noise);
     images->are_photos = !has_idx_files(options->data);
-    return images->are_photos ? read_photos(options->data, earlier, images->noise, seed, &images->photos)
+    return images->are_photos ? read_photos(options, earlier, images->noise, &images->photos)
                               : read_idx_sets(options->data, images->noise, seed, &images->idx);
 }
 

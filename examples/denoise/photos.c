@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/output.h"
+#include "picture.h"
 
 enum { PATCH_SIDE = 48, HELD_OUT_SHARE = 10 };
 
@@ -66,10 +67,24 @@ static bool read_photo(struct loading *loading, const wick_image_list *list, int
     return added;
 }
 
-static bool read_folder(struct loading *loading, const char *folder) {
+/* Where the list has an earlier run's picture, or -1. Training on that would make a resumed run differ. */
+static int place_of_picture(const wick_image_list *list, const char *out) {
+    struct stat picture, facts;
+    char *path = formatted("%s/" PICTURE_NAME, out);
+    bool exists = stat(path, &picture) == 0;
+    free(path);
+    for (int i = 0; exists && i < list->count; i++)
+        if (stat(list->paths[i], &facts) == 0 && facts.st_dev == picture.st_dev && facts.st_ino == picture.st_ino)
+            return i;
+    return -1;
+}
+
+static bool read_folder(struct loading *loading, const char *folder, const char *out) {
     wick_image_list *list = wick_list_images(folder);
-    bool read = wick_did(list != NULL) && begin(loading, list->count, (struct image){PATCH_SIDE, PATCH_SIDE, 3, NULL});
-    for (int i = 0; read && i < list->count; i++) read = read_photo(loading, list, i);
+    if (!wick_did(list != NULL)) return false;
+    int picture = place_of_picture(list, out);
+    bool read = begin(loading, list->count - (picture >= 0), (struct image){PATCH_SIDE, PATCH_SIDE, 3, NULL});
+    for (int i = 0; read && i < list->count; i++) read = i == picture || read_photo(loading, list, i);
     wick_image_list_free(list);
     return read && (loading->loaded > 0 || failure("none of the images in %s could be read", folder));
 }
@@ -139,15 +154,16 @@ static bool read_npy(struct loading *loading, const char *path) {
 
 /* ---- Either ---------------------------------------------------------------------------------------------------- */
 
-bool read_photos(const char *path, const wick_model *earlier, const struct noise *noise, uint64_t seed,
+bool read_photos(const struct options *options, const wick_model *earlier, const struct noise *noise,
                  struct photo_sets *sets) {
-    struct loading loading = {sets, {WICK_ANY, WICK_ANY, 0, NULL}, .random = seed};
+    const char *path = options->data;
+    struct loading loading = {sets, {WICK_ANY, WICK_ANY, 0, NULL}, .random = options->training.line.model.seed};
     sets->train.noise = sets->test.noise = noise;
     if (earlier && !find_model_form(earlier, &loading.model)) return false;
 
     struct stat facts;
     bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-    if (!(is_folder ? read_folder(&loading, path) : read_npy(&loading, path))) return false;
+    if (!(is_folder ? read_folder(&loading, path, options->training.out) : read_npy(&loading, path))) return false;
 
     sets->train.channels = sets->test.channels = earlier || loading.any_colour ? sets->train.stored.channels : 1;
     say("%s: %d %s patches to learn from and %d held out, from %d image%s", path, sets->train.count,

@@ -65,7 +65,7 @@ bool draw_picture(const struct pairs *images, const wick_array *denoised, const 
     for (size_t i = 0; i < pixels; i++) bytes[i] = byte_of(values[i]);
 
     struct image canvas = draw_rows(images, (const uint8_t *[]){images->clean, images->noisy, bytes});
-    char *path = formatted("%s/denoised.png", folder);
+    char *path = formatted("%s/" PICTURE_NAME, folder);
     wick_array array = WICK_ARRAY("picture", canvas.pixels, canvas.height, canvas.width, canvas.channels);
     bool written = wick_did(wick_write_png(path, &array) == WICK_OK);
     if (written) say("the picture is %s, with the model beside it", path);

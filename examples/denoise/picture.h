@@ -6,6 +6,8 @@
 
 #include "pairs.h"
 
+#define PICTURE_NAME "denoised.png"
+
 enum { PICTURE_COLUMNS = 10 };
 
 bool draw_picture(const struct pairs *images, const wick_array *denoised, const char *folder);

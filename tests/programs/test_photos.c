@@ -59,11 +59,12 @@ static void a_resumed_run_has_the_same_bits(void **state) {
     (void)state;
     write_photos(3);
     succeeds("wick-denoise --data photos --batch-size 2 --seed 5 --epochs 3 --out whole");
-    succeeds("for n in 1 3; do wick-denoise --data photos --batch-size 2 --seed 5 --epochs $n --resume || exit; done");
-    succeeds("cmp whole/model.safetensors " MODEL " && cmp whole/denoised.png out/denoise/denoised.png");
+    for (int epochs = 1; epochs <= 3; epochs += 2)
+        succeeds("wick-denoise --data photos --batch-size 2 --seed 5 --epochs %d --resume --out photos/a", epochs);
+    succeeds("cmp whole/model.safetensors photos/a/model.safetensors && cmp whole/denoised.png photos/a/denoised.png");
 
     /* The closed pipe kills it soon after its first epoch. */
-    succeeds("wick-denoise --data photos --batch-size 2 --epochs 20 --out unbroken");
+    succeeds("rm -r photos/a; wick-denoise --data photos --batch-size 2 --epochs 20 --out unbroken");
     succeeds("wick-denoise --data photos --batch-size 2 --epochs 20 --out killed | head -n 1");
     succeeds("wick-denoise --data photos --batch-size 2 --epochs 20 --out killed --resume");
     succeeds("cmp unbroken/model.safetensors killed/model.safetensors");
