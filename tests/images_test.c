@@ -119,8 +119,11 @@ static void a_written_png_reads_back(void **state) {
 /* Programs that draw with OpenGL turn every image over this way. */
 static void the_hosts_settings_of_stb_change_nothing(void **state) {
     (void)state;
-    void *stb = dlopen("libstb.so.0", RTLD_NOW | RTLD_GLOBAL);
-    if (!stb) skip();
+    void *stb = dlopen("libstb.so.0", RTLD_NOW);
+    if (!stb) {
+        skip();
+        return;
+    }
     ((void (*)(int))dlsym(stb, "stbi_set_flip_vertically_on_load"))(1);
     assert_shows_squares("plain.png");
     dlclose(stb);

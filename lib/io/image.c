@@ -183,11 +183,11 @@ wick_status read_image(const char *path, struct image *image) {
     return WICK_OK;
 }
 
-wick_arrays *wick_read_image_with(const wick_read_image_opts *given) {
-    wick_read_image_opts opts;
-    if (copy_sized_opts(&opts, sizeof opts, given)) return NULL;
-    struct image image = {opts.height, opts.width, opts.channels, NULL};
-    if (check_image_form(&image) || read_image(opts.path, &image)) return NULL;
+wick_arrays *wick_read_image_with(const wick_read_image_opts *opts) {
+    wick_read_image_opts own;
+    if (copy_sized_opts(&own, sizeof own, opts)) return NULL;
+    struct image image = {own.height, own.width, own.channels, NULL};
+    if (check_image_form(&image) || read_image(own.path, &image)) return NULL;
 
     /* The pixels take the place of an empty array's, which spares a copy of them. */
     wick_arrays *arrays = arrays_new();

@@ -77,11 +77,11 @@ static wick_status find_images(const wick_list_images_opts *opts, wick_image_lis
     return fail(WICK_BAD_FILE, "there is no JPEG, PNG, BMP or GIF image in %s or below it", opts->folder);
 }
 
-wick_image_list *wick_list_images_with(const wick_list_images_opts *given) {
-    wick_list_images_opts opts;
-    if (copy_sized_opts(&opts, sizeof opts, given)) return NULL;
+wick_image_list *wick_list_images_with(const wick_list_images_opts *opts) {
+    wick_list_images_opts own;
+    if (copy_sized_opts(&own, sizeof own, opts)) return NULL;
     wick_image_list *list = NEW(wick_image_list, 1);
-    if (list && find_images(&opts, list) == WICK_OK) return list;
+    if (list && find_images(&own, list) == WICK_OK) return list;
     wick_image_list_free(list);
     return NULL;
 }
@@ -141,14 +141,14 @@ static wick_status read_all(wick_device *device, const wick_image_list *list, st
     return status;
 }
 
-wick_arrays *wick_read_images_with(wick_device *device, const wick_read_images_opts *given) {
-    wick_read_images_opts opts;
-    if (copy_sized_opts(&opts, sizeof opts, given) || !opts.list) return NULL;
-    if (opts.list->count < 1) {
+wick_arrays *wick_read_images_with(wick_device *device, const wick_read_images_opts *opts) {
+    wick_read_images_opts own;
+    if (copy_sized_opts(&own, sizeof own, opts) || !own.list) return NULL;
+    if (own.list->count < 1) {
         record_error(WICK_INVALID, "the list has no images");
         return NULL;
     }
     wick_arrays *arrays = arrays_new();
-    struct image form = {opts.height, opts.width, opts.channels ? opts.channels : 3, NULL};
-    return arrays_unless(arrays ? read_all(device, opts.list, form, arrays) : failure(), arrays);
+    struct image form = {own.height, own.width, own.channels ? own.channels : 3, NULL};
+    return arrays_unless(arrays ? read_all(device, own.list, form, arrays) : failure(), arrays);
 }

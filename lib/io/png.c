@@ -46,17 +46,17 @@ static wick_status form_of(const wick_array *array, struct image *image) {
     return check_image_form(image);
 }
 
-wick_status wick_write_png(const char *path, const wick_array *array) {
-    struct image image;
-    TRY(form_of(array, &image));
-    if (array->type == WICK_U8) return write_image(path, &image);
+wick_status wick_write_png(const char *path, const wick_array *image) {
+    struct image bytes;
+    TRY(form_of(image, &bytes));
+    if (image->type == WICK_U8) return write_image(path, &bytes);
 
-    const float *values = array->values;
-    image.pixels = host_alloc(image_bytes(&image), 1);
-    if (!image.pixels) return failure();
-    for (size_t i = 0; i < image_bytes(&image); i++)
-        image.pixels[i] = (uint8_t)lrintf(255 * fminf(fmaxf(values[i], 0), 1));
-    wick_status status = write_image(path, &image);
-    free(image.pixels);
+    const float *values = image->values;
+    bytes.pixels = host_alloc(image_bytes(&bytes), 1);
+    if (!bytes.pixels) return failure();
+    for (size_t i = 0; i < image_bytes(&bytes); i++)
+        bytes.pixels[i] = (uint8_t)lrintf(255 * fminf(fmaxf(values[i], 0), 1));
+    wick_status status = write_image(path, &bytes);
+    free(bytes.pixels);
     return status;
 }

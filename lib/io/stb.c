@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-_Thread_local size_t stb_growth_limit;
-
 /* zlib's fastest level packs photos both faster and smaller than stb's own code does. */
 static unsigned char *pack(const unsigned char *bytes, int count, int *packed_count) {
     uLongf room = compressBound((uLong)count);
@@ -35,3 +33,5 @@ static unsigned char *pack(const unsigned char *bytes, int count, int *packed_co
 #define STB_IMAGE_RESIZE_IMPLEMENTATION
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #include "io/stb.h"
+
+_Thread_local size_t stb_growth_limit;
