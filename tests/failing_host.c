@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <malloc.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -12,6 +13,7 @@ extern void __libc_free(void *), __interceptor_free(void *) __attribute__((weak)
 extern void *__libc_malloc(size_t), *__interceptor_malloc(size_t) __attribute__((weak));
 extern void *__libc_calloc(size_t, size_t), *__interceptor_calloc(size_t, size_t) __attribute__((weak));
 extern void *__libc_realloc(void *, size_t), *__interceptor_realloc(void *, size_t) __attribute__((weak));
+extern void *__libc_memalign(size_t, size_t), *__interceptor_memalign(size_t, size_t) __attribute__((weak));
 
 /* These are called before a sanitizer has started. */
 #ifdef __clang__
@@ -76,6 +78,12 @@ EARLY void *malloc(size_t bytes) {
 
 EARLY void *calloc(size_t count, size_t bytes) {
     return fails(__builtin_return_address(0)) ? NULL : remember(BEHIND(calloc)(count, bytes));
+}
+
+/* OpenMP's runtime gets its memory this way, so it is counted, but never refused. */
+EARLY void *memalign(size_t alignment, size_t bytes) {
+    watch.account.allocations += watch.on && !watch.only_wicks && !watch.nth;
+    return BEHIND(memalign)(alignment, bytes);
 }
 
 EARLY void *realloc(void *block, size_t bytes) {

@@ -76,6 +76,8 @@ static void a_wrong_step_changes_nothing(void **state) {
     assert_int_equal(wick_apply_gradients(model, &WICK_ARRAY("y/kernel", (float[]){1e30F}, 1, 1), 1), WICK_DIVERGED);
     assert_int_equal(wick_train_batch(model, NULL, &huge), WICK_DIVERGED);
     assert_refused(true, "diverged at step 1");
+    assert_ok(wick_set_learning_rate(model, 1e30F));
+    assert_int_equal(wick_apply_gradients(model, &WICK_ARRAY("y/kernel", (float[]){1e10F}, 1, 1), 1), WICK_DIVERGED);
     assert_refused(wick_set_learning_rate(model, -1), "at least 0");
     assert_refused(wick_set_learning_rate(model, NAN), "finite");
     assert_true(weight_at(model, "y/kernel", 0) == 1 && wick_info(model)->steps == 0);

@@ -146,7 +146,8 @@ static bool apply(const struct worker *worker, long long number) {
     bool trains = crew->program->mode == MODE_TRAIN;
     double squares = 0;
     for (int share = 0; share < crew->plan->threads; share++) squares += crew->squares[share];
-    bool is_fault = trains && !(crew->others_are_sound && isfinite(squares));
+    bool is_fault = trains && !(crew->others_are_sound && isfinite(squares) &&
+                                is_sound_at_rate(job->optimizer, (float)sqrt(squares)));
 
     if (!worker->index) {
         job->progress->fault = is_fault;

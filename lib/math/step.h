@@ -64,6 +64,11 @@ struct optimizer {
     long long first_non_negative, first_average;
 };
 
+/* With a rate so large that the step could overflow, a gradient is a fault too. */
+SCALAR bool is_sound_at_rate(struct optimizer o, float gradient) {
+    return is_sound(gradient * o.learning_rate);
+}
+
 /* How many floats of state each trainable weight has. */
 SCALAR int moment_count(struct optimizer o) {
     return o.kind == OPTIMIZER_ADAM ? 2 : o.kind == OPTIMIZER_RMSPROP || o.mean_decay != 0;

@@ -45,7 +45,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         for (int flip = team / 2; flip; flip /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, flip);
         if (i >= p.size || member) continue;
         if (p.copies) sums[p.at + i] = sum;
-        if (checking && !(p.at < TALLY_COUNT ? is_finite(sum) : is_sound(sum))) progress->fault = 1;
+        if (checking && !(p.at < TALLY_COUNT ? is_finite(sum) : is_sound(sum) && is_sound_at_rate(job->optimizer, sum)))
+            progress->fault = 1;
         if (p.at >= TALLY_COUNT && p.at < TALLY_COUNT + job->optimizer.first_average) square += sum * sum;
     }
     if (!checking || job->optimizer.clip_norm == 0) return;
