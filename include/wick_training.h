@@ -97,6 +97,7 @@ typedef struct {
     wick_epoch_callback *on_epoch;
     void *user;
     FILE *profile; /* gets the time of each op, over the first steps of each epoch, which it slows down */
+    FILE *trace;   /* gets a timeline of the first steps, as JSON that Perfetto opens */
 } wick_fit_opts;
 
 /* A run of training, from the weights and the optimizer's state that the model has. The same seed and the same device

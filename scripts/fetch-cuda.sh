@@ -37,12 +37,12 @@ case $major in
     # cuDNN 9.10.2 is the last that runs on a GTX 1050. The nvcc wheel is here for its headers.
     title="CUDA 12.9 with cuDNN 9.10" download="1.4 GB" unpacked="2.0 GB"
     wheels="nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvcc-cu12==12.9.86 nvidia-cuda-nvrtc-cu12==12.9.86
-            nvidia-cublas-cu12==12.9.1.4 nvidia-cudnn-cu12==9.10.2.21"
+            nvidia-cublas-cu12==12.9.1.4 nvidia-cudnn-cu12==9.10.2.21 nvidia-nvtx-cu12==12.9.79"
     ;;
 13)
     title="CUDA 13.0 with cuDNN 9.19" download="0.9 GB" unpacked="1.2 GB"
     wheels="nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvrtc==13.0.88
-            nvidia-cublas==13.1.0.3 nvidia-cudnn-cu13==9.19.0.56"
+            nvidia-cublas==13.1.0.3 nvidia-cudnn-cu13==9.19.0.56 nvidia-nvtx==13.0.85"
     ;;
 *) stop "The NVIDIA driver is too old for CUDA 12. Install version 525 or newer." ;;
 esac

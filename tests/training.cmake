@@ -8,6 +8,3 @@ foreach(topic batches course stepping predictor)
         wick_test(${topic}_card CARD COMMAND $<TARGET_FILE:${topic}_cpu> ENVIRONMENT WICK_DEVICE=gpu)
     endif()
 endforeach()
-
-# Tests write a wick_data as {{x}, {y}}, and mean the rest to be zero.
-target_compile_options(wick_support PUBLIC -Wno-missing-field-initializers)

@@ -13,7 +13,7 @@ static const double SPAN_SECONDS = 0.15;
 struct workload {
     char *path;
     int batch, length;
-    FILE *profile;
+    FILE *profile, *trace;
 };
 
 /* Times spans of whole epochs inside one wick_fit(). The first span holds the set-up and the warm-up. */
@@ -142,8 +142,9 @@ static bool fit_spans(wick_model *model, const struct workload *workload, wick_d
     if (wick_fit(model, &some, .epochs = INT_MAX / 2, .batch_size = workload->batch, .quiet = true,
                  .on_epoch = time_epoch, .user = watch))
         return false;
-    return !workload->profile || wick_fit(model, &some, .batch_size = workload->batch, .quiet = true,
-                                          .profile = workload->profile) == WICK_OK;
+    return !(workload->profile || workload->trace) ||
+           wick_fit(model, &some, .batch_size = workload->batch, .quiet = true, .profile = workload->profile,
+                    .trace = workload->trace) == WICK_OK;
 }
 
 static bool time_steps(wick_model *model, const struct workload *workload, uint64_t seed, double *step_seconds) {
@@ -199,6 +200,7 @@ static int batch_of(const char *operand) {
 bool bench_command(int argc, char **argv) {
     int length = 32;
     bool profile = false;
+    const char *trace = NULL;
     const struct usage usage = {
         "wick bench",
         "MODEL:BATCH...",
@@ -206,17 +208,22 @@ bool bench_command(int argc, char **argv) {
         .least_operands = 1,
         .most_operands = INT_MAX,
         .flags = {{"length", "N", "of every axis whose length varies", .count = &length, .least = 1},
-                  {"profile", NULL, "time each op too", .on = &profile}},
+                  {"profile", NULL, "time each op too", .on = &profile},
+                  {"trace", "FILE", "write a timeline of some steps, which Perfetto opens", .text = &trace}},
     };
     struct command_line line = parse_command_line(&usage, argc, argv);
     for (int i = 0; i < line.operand_count; i++) batch_of(line.operands[i]); /* refuses a typo before any timing */
 
+    if (trace && line.operand_count > 1) usage_error(usage.command, "--trace takes one model");
+    FILE *timeline = trace ? create_file(trace) : NULL;
+    if (trace && !timeline) return false;
+
     bool all_timed = true;
     for (int i = 0; i < line.operand_count; i++) {
-        struct workload workload = {line.operands[i], batch_of(line.operands[i]), length, NULL};
+        struct workload workload = {line.operands[i], batch_of(line.operands[i]), length, NULL, timeline};
         if (profile) workload.profile = line.json ? stderr : stdout;
         *strrchr(workload.path, ':') = '\0';
         all_timed &= bench(&line, &workload);
     }
-    return all_timed;
+    return (!trace || close_file(timeline, trace)) && all_timed;
 }

@@ -16,7 +16,6 @@ struct crew {
     const struct job *job;
     double squares[MAX_THREADS]; /* of each share of the gradients */
     bool others_are_sound;       /* the tallies, and the changes of moving averages */
-    double lap_began;
 };
 
 /* OpenMP may give fewer threads than the plan has. They then take several teams or shares each, for the same bits. */
@@ -29,12 +28,8 @@ static void barrier(const struct worker *worker) {
     barrier_wait(&worker->crew->barrier, worker->count);
 }
 
-/* In a timed job, the first thread adds the time since its last lap to `seconds`. */
-static void lap(const struct worker *worker, double *seconds) {
-    if (!worker->crew->job->timed || worker->index) return;
-    double now = os_seconds();
-    *seconds += now - worker->crew->lap_began;
-    worker->crew->lap_began = now;
+static void lap(const struct worker *worker, const struct op *op) {
+    timeline_lap(worker->crew->job->timeline, worker->index, op);
 }
 
 static float *team_sums(const struct crew *crew, int team) {
@@ -94,7 +89,7 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
         for (int i = 0; i < OP_OUTPUTS; i++) call.out[i] = locate(crew, team, call.op->out[i], mine.begin);
         if (call.rows) plan->run(&call);
         team_barrier(&call);
-        lap(worker, &program->ops[call.op - program->ops].seconds);
+        lap(worker, call.op);
     }
 }
 
@@ -169,13 +164,13 @@ static void run_steps(const struct worker *worker, long long steps_before) {
     enum mode mode = worker->crew->program->mode;
     for (int step = 0; step < job->steps; step++) {
         if (mode == MODE_TRAIN || (!step && !job->arena_is_kept)) pack_weights(worker);
-        lap(worker, &worker->crew->program->update_seconds);
+        lap(worker, NULL);
         accumulate(worker, step);
         if (mode == MODE_PREDICT) continue;
         combine(worker);
         if (!job->partial && !apply(worker, steps_before + step + 1)) return;
     }
-    lap(worker, &worker->crew->program->update_seconds);
+    lap(worker, NULL);
 }
 
 /* Gradients fade to denormal numbers, on which arithmetic is many times slower. So they count as zero, though only
@@ -210,7 +205,6 @@ wick_status cpu_run(struct queue *queue, struct program *program, const struct j
     crew.program = program;
     crew.plan = program->plan;
     crew.job = job;
-    crew.lap_began = job->timed ? os_seconds() : 0;
     long long steps_before = job->progress ? job->progress->steps : 0;
     (void)queue;
     if (job->progress && job->progress->fault) return WICK_OK;

@@ -14,4 +14,9 @@ wick_status wick_doctor(wick_check_callback *report, void *user) {
     return refuse(NULL);
 }
 
+wick_status cuda_print_source(wick_device *device, struct program *program, const char *which, FILE *to) {
+    (void)program, (void)which, (void)to;
+    return refuse(device);
+}
+
 const struct backend cuda_backend = {.open = refuse};

@@ -36,8 +36,6 @@ static wick_status plan_arena(struct program *program) {
 
 static wick_status prepare_step(struct step *step) {
     TRY(choose_stages(step));
-    step->copies = NEW(struct copies, step->program->tensor_count);
-    if (!step->copies) return failure();
     for (int i = 0; i < step->stage_count; i++) TRY(compile_stage(step, &step->stages[i]));
     TRY(plan_arena(step->program));
     assign_lanes(step);
@@ -66,9 +64,7 @@ static void release(struct queue *queue, struct program *program) {
         module_release(card, step->update);
         card_leave();
     }
-    for (int i = 0; i < step->stage_count; i++) free(step->stages[i].arguments);
-    free(step->stages);
-    free(step->copies);
+    free_stages(step);
     free(step->parts);
     free(step);
     program->plan = NULL;

@@ -45,9 +45,11 @@ static bool wants_vendor(const struct step *step, const struct op *op) {
 
 static wick_status offer_to_vendor(struct step *step, bool lstms) {
     struct program *program = step->program;
-    for (struct op *op = program->ops; op < program->ops + program->op_count; op++)
-        if ((lstms ? op->kind == OP_LSTM : is_conv(op)) && wants_vendor(step, op))
-            TRY(vendor_prepare(step->queue, program, op));
+    for (struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        if (!(lstms ? is_whole_lstm(op) : is_conv(op)) || !wants_vendor(step, op)) continue;
+        if (!step->is_sketch) TRY(vendor_prepare(step->queue, program, op));
+        if (step->is_sketch) op->plan = step, op->kernel = "cuDNN or cuBLASLt, whose source is NVIDIA's";
+    }
     return WICK_OK;
 }
 
@@ -247,6 +249,8 @@ wick_status choose_stages(struct step *step) {
     TRY(offer_to_vendor(step, false));
     TRY(program_fuse(program, is_ours, NULL));
     TRY(join_ops(step));
+    step->copies = NEW(struct copies, program->tensor_count);
+    if (!step->copies) return failure();
     for (int first = 0; first < program->op_count;) {
         struct stage *stage = APPEND(step->stages, step->stage_count);
         if (!stage) return failure();
@@ -258,4 +262,10 @@ wick_status choose_stages(struct step *step) {
         first += stage->op_count;
     }
     return WICK_OK;
+}
+
+void free_stages(struct step *step) {
+    for (int i = 0; i < step->stage_count; i++) free(step->stages[i].arguments);
+    free(step->stages);
+    free(step->copies);
 }

@@ -1,5 +1,5 @@
 # The GPU back end needs only headers to build: it opens NVIDIA's libraries at run time. This sets WICK_CUDA_INCLUDE to
-# the folder of cuda.h, and WICK_CUDA_INCLUDES to the folders of all four headers; both are false in a CPU-only build.
+# the folder of cuda.h, and WICK_CUDA_INCLUDES to the folders of all the headers; both are false in a CPU-only build.
 set(WICK_CUDA_ROOT "$ENV{WICK_CUDA_ROOT}" CACHE PATH "A set of CUDA headers and libraries to use ahead of any other")
 
 set(chosen_set "${WICK_CUDA_ROOT}")
@@ -10,7 +10,7 @@ endif()
 # The search is made anew each time, so that a set that was fetched or removed since the last one counts.
 set(includes "")
 set(missing "")
-foreach(header cuda.h nvrtc.h cublasLt.h cudnn.h)
+foreach(header cuda.h nvrtc.h cublasLt.h cudnn.h nvtx3)
     set(folder folder-NOTFOUND)
     if(chosen_set)
         find_file(folder ${header} PATHS ${chosen_set}/include NO_DEFAULT_PATH NO_CACHE)

@@ -1,7 +1,6 @@
 /* Steps as CUDA graphs. Launching a kernel costs the host more than a small one costs the card, so whole steps are
  * recorded once and replayed. While recording, stages that do not depend on each other go to different streams, here
  * called lanes, and the graph then lets them run side by side. */
-#include "base/os.h"
 #include "cuda/step.h"
 
 enum { EVENTS_PER_LANE = (QUEUE_EVENTS - 1) / LANES };
@@ -21,10 +20,6 @@ static bool touches(const struct program *program, const struct op *op, tensor_i
     for (int i = 0; i < OP_INPUTS && tensor; i++) found |= overlap(program, op->in[i], tensor);
     for (int i = 0; i < OP_OUTPUTS && tensor; i++) found |= overlap(program, op->out[i], tensor);
     return found;
-}
-
-static bool is_whole_lstm(const struct op *op) {
-    return op->kind == OP_LSTM || op->kind == OP_LSTM_BACKWARD;
 }
 
 static bool disturbs(const struct program *program, const struct op *writer, const struct op *other) {
@@ -147,26 +142,23 @@ static bool same_addresses(const struct job *a, const struct job *b) {
            a->progress == b->progress;
 }
 
-/* In a timed job, waits for the card and adds the time since `began` to `seconds`. */
-static wick_status lap(const struct step *step, const struct job *job, double *began, double *seconds) {
-    if (!job->timed) return WICK_OK;
-    TRY(CU(cuStreamSynchronize, step->queue->stream));
-    double now = os_seconds();
-    *seconds += now - *began;
-    *began = now;
+/* In a timed job, waits for the card and ends the lap. */
+static wick_status lap(const struct step *step, const struct job *job, const struct op *op) {
+    if (job->timeline) TRY(CU(cuStreamSynchronize, step->queue->stream));
+    timeline_lap(job->timeline, 0, op);
     return WICK_OK;
 }
 
 static wick_status launch_one_by_one(struct step *step, const struct job *job) {
-    double began = 0, queued_before = 0;
-    TRY(lap(step, job, &began, &queued_before));
+    if (job->timeline) TRY(CU(cuStreamSynchronize, step->queue->stream));
+    timeline_restart(job->timeline);
     for (const struct stage *stage = step->stages; stage < step->stages + step->stage_count; stage++) {
         TRY(launch_stage(step, stage, job, step->queue->stream));
-        TRY(lap(step, job, &began, &stage->ops->seconds));
+        TRY(lap(step, job, stage->ops));
     }
     TRY(launch_update(step, job));
     step->has_run = true;
-    return lap(step, job, &began, &step->program->update_seconds);
+    return lap(step, job, NULL);
 }
 
 /* A recording can fail through no fault of the step's: any thread of the process spoils it by waiting for the whole
@@ -186,7 +178,7 @@ wick_status run_steps(struct step *step, const struct job *job) {
     int left = job->steps;
     if (!same_addresses(job, &step->captured)) forget_graphs(step);
     step->captured = *job;
-    for (; left && (!step->has_run || job->timed); left--) TRY(launch_one_by_one(step, job));
+    for (; left && (!step->has_run || job->timeline); left--) TRY(launch_one_by_one(step, job));
     while (left) {
         int steps = left >= LONG_GRAPH_STEPS ? LONG_GRAPH_STEPS : 1;
         CUgraphExec *graph = steps > 1 ? &step->many_steps : &step->one_step;

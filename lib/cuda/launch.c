@@ -1,7 +1,9 @@
 /* Launching one step: each stage with the addresses of a job, and then combine and apply. */
 #include "cuda/step.h"
 #include "cuda/vendor.h"
+#include "program/print.h"
 
+#include <nvtx3/nvToolsExt.h>
 #include <string.h>
 
 static float *arena_at(const struct job *job, size_t offset) {
@@ -44,8 +46,8 @@ static wick_status launch_vendor(const struct step *step, const struct op *op, c
     return vendor_run(step->queue, op, &at, stream);
 }
 
-wick_status launch_stage(const struct step *step, const struct stage *stage, const struct job *job, CUstream stream) {
-    if (stage->method == BY_VENDOR) return launch_vendor(step, stage->ops, job, stream);
+static wick_status launch_own(const struct step *step, const struct stage *stage, const struct job *job,
+                              CUstream stream) {
     union value values[stage->argument_count];
     void *arguments[stage->argument_count];
     for (int i = 0; i < stage->argument_count; i++) {
@@ -54,6 +56,15 @@ wick_status launch_stage(const struct step *step, const struct stage *stage, con
     }
     return CU(cuLaunchKernel, stage->kernel, stage->blocks[0], stage->blocks[1], 1, stage->threads, 1, 1,
               stage->shared_floats * sizeof(float), stream, arguments, NULL);
+}
+
+/* Nsight shows the name beside whatever is launched or recorded inside the range. Without Nsight it does nothing. */
+wick_status launch_stage(const struct step *step, const struct stage *stage, const struct job *job, CUstream stream) {
+    nvtxRangePushA(stage_phrase(step->program, stage->ops).text);
+    wick_status status = stage->method == BY_VENDOR ? launch_vendor(step, stage->ops, job, stream)
+                                                    : launch_own(step, stage, job, stream);
+    nvtxRangePop();
+    return status;
 }
 
 /* ---- Combine and apply ---- */

@@ -5,7 +5,8 @@
  *   blocking.c  shapes a narrow convolution's work: results for each thread, and tiles for each block
  *   generate/   writes each stage's kernel
  *   launch.c    launches the stages, then combine and apply
- *   graph.c     finds the stages that can run side by side, and captures steps as graphs */
+ *   graph.c     finds the stages that can run side by side, and captures steps as graphs
+ *   source.c    prints the kernels, for `wick explain` */
 #pragma once
 
 #include "cuda/compiler.h"
@@ -60,6 +61,7 @@ enum { LONG_GRAPH_STEPS = 16 };
 struct step {
     struct cuda_queue *queue;
     struct program *program;
+    bool is_sketch; /* it will never run, so the vendor's libraries are not asked */
     struct stage *stages;
     int stage_count;
 
@@ -83,6 +85,7 @@ static inline int shared_floats_of(const struct card *card) {
 
 /* Rewrites and reorders the program's ops, and divides them into stages. */
 wick_status choose_stages(struct step *step);
+void free_stages(struct step *step);
 
 /* The source of a stage's kernel, named "stage", which the caller frees. Also sets how to launch it, and marks the
  * tensors that stay on the chip. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memory/pool.h"
-#include "program/program.h"
+#include "program/timeline.h"
 
 #include <stdatomic.h>
 
@@ -48,7 +48,7 @@ struct queue {
 /* Some steps of one program. Every pointer but `feeds` itself is an address on the device. */
 struct job {
     int steps;
-    bool timed; /* it runs one stage at a time, and adds to the seconds in the program */
+    struct timeline *timeline; /* with one, on the host, it runs one stage at a time and ends a lap after each */
 
     /* Row r of step s is at place first + s * rows + r. That is row order[place] of each feed, or with no order, row
      * `place`. The step's scales start at scales[s * output_count]. */
@@ -100,6 +100,10 @@ struct backend {
 };
 
 extern const struct backend cpu_backend, cuda_backend;
+
+/* Prints the kernels of a newly lowered program, for the device's card or else an H100. `which` is the number of a
+ * stage, or the name of a layer or an op. It needs no driver, and compiles nothing. */
+wick_status cuda_print_source(wick_device *device, struct program *program, const char *which, FILE *to);
 
 /* Sends a line to the caller's sink. */
 void device_log(const wick_device *device, wick_log_kind kind, const char *format, ...) PRINTF_LIKE(3);

@@ -70,9 +70,20 @@ static void print_plan(const struct pass *pass, const struct booking *booking, F
         fprintf(to, "There is room for only %s, so %s.\n", room.text, plan_phrase(pass).text);
 }
 
+static wick_status print_source(const wick_explain_opts *opts, const struct pass *pass) {
+    struct program *program;
+    if (!opts->text) return fail(WICK_INVALID, "`source` needs `text`, the stream to print it on");
+    TRY(lower_model(opts->model, &pass->set.layout, (struct program){.mode = MODE_TRAIN, .rows = pass->batch},
+                    &program));
+    wick_status status = cuda_print_source(opts->model->device, program, opts->source, opts->text);
+    program_free(program);
+    return status;
+}
+
 static wick_status explain(const wick_explain_opts *opts, struct pass *pass) {
     struct booking booking;
     TRY(describe_data(opts->model, opts->length ? opts->length : DEFAULT_LENGTH, &pass->set));
+    if (opts->source) return print_source(opts, pass);
     first_plan(pass, false);
     TRY(foresee_room(pass, &booking));
     if (opts->pool_bytes) *opts->pool_bytes = pool_bytes(opts->model, &booking);

@@ -159,6 +159,7 @@ static wick_status open_passes(struct fit *fit) {
     fit->train.steer = fit->validation.steer = steer;
     fit->train.helm = fit->validation.helm = fit;
     fit->train.profile = opts->profile;
+    fit->train.trace = opts->trace;
     fit->batches = (int)divide_up((size_t)fit->train.rows, (size_t)fit->train.batch);
     return WICK_OK;
 }
@@ -195,7 +196,7 @@ wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts) {
     TRY(copy_sized_opts(&fit.opts, sizeof fit.opts, opts));
     if (model->fitting) return fail(WICK_INVALID, "wick_fit cannot be called from its own callback");
     TRY(settle_fit(&fit.opts));
-    fit.draws_bar = !fit.opts.quiet && !fit.opts.no_bar && !fit.opts.profile;
+    fit.draws_bar = !fit.opts.quiet && !fit.opts.no_bar && !fit.opts.profile && !fit.opts.trace;
 
     model->fitting = true;
     wick_status status = run_epochs(&fit);

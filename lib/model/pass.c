@@ -1,7 +1,6 @@
 /* The loop over jobs. Each asks for its memory anew, because another process may have taken some since the last. */
 #include "model/pass.h"
 #include "base/random.h"
-#include "program/print.h"
 
 #include <string.h>
 
@@ -64,6 +63,16 @@ wick_status run_job(wick_model *model, struct program *program, struct job *job,
     return WICK_OK;
 }
 
+static wick_status run_timed(struct pass *pass, struct program *program, struct job *job, struct progress *seen) {
+    job->timeline = timeline_new(program);
+    wick_status status = job->timeline ? run_job(pass->model, program, job, seen) : failure();
+    if (!status && pass->profile) timeline_print(job->timeline, job->steps, pass->profile);
+    if (!status && pass->trace) status = timeline_write(job->timeline, pass->model->device->name, pass->trace);
+    pass->trace = NULL;
+    free(job->timeline);
+    return status;
+}
+
 /* One call of pass_run(). */
 struct walk {
     struct tally *tally;
@@ -76,7 +85,7 @@ static wick_status run_slice(struct pass *pass, struct program *program, struct 
     wick_model *model = pass->model;
     int end = slice.first + slice.steps * slice.rows;
     struct feed feeds[MAX_FEEDS];
-    struct job job = {.steps = slice.steps, .timed = pass->profile && !walk->place};
+    struct job job = {.steps = slice.steps};
     if (pass->mode != MODE_PREDICT) {
         job.partial = pass->gradients_only || (end % pass->batch && end < pass->set.rows);
         job.optimizer = device_optimizer(model);
@@ -85,8 +94,9 @@ static wick_status run_slice(struct pass *pass, struct program *program, struct 
     job.draws = (struct draws){random_key(model->seed, "draws"), walk->first_step + walk->place / pass->batch,
                                walk->place % pass->batch};
     TRY(supply_send(pass, slice, &job, feeds));
-    TRY(run_job(model, program, &job, pass->mode == MODE_TRAIN || pass->steer ? &walk->seen : NULL));
-    if (job.timed) program_print_times(program, job.steps, pass->profile);
+    struct progress *seen = pass->mode == MODE_TRAIN || pass->steer ? &walk->seen : NULL;
+    bool is_timed = (pass->profile || pass->trace) && !walk->place;
+    TRY(is_timed ? run_timed(pass, program, &job, seen) : run_job(model, program, &job, seen));
     return supply_fetch(pass, slice, feeds);
 }
 

@@ -53,6 +53,7 @@ struct pass {
 
     int epoch;     /* of wick_fit()'s training, or 0 */
     FILE *profile; /* optional: the first job's stages are timed, and printed here */
+    FILE *trace;   /* likewise, as a timeline, in the first run only */
 
     /* The plan. It only ever gets smaller. */
     enum supply supply;

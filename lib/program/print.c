@@ -14,7 +14,7 @@ static void list_tensors(const struct program *program, const tensor_id *ids, in
     }
 }
 
-static int widest_layer(const struct program *program) {
+int widest_layer(const struct program *program) {
     int width = (int)strlen("layer");
     for (int i = 0; i < program->op_count; i++) width = MAX(width, (int)strlen(program->ops[i].layer));
     return width;
@@ -35,22 +35,13 @@ void program_print(const struct program *program, FILE *to) {
     fprintf(to, "  t: in the arena, c: on the chip, s: a kernel's workspace, w: a weight, g: a gradient or a tally\n");
 }
 
-void program_print_times(struct program *program, int steps, FILE *to) {
-    int layer_width = widest_layer(program), stage = 0;
-    double total = program->update_seconds;
-    for (int i = 0; i < program->op_count; i++) total += program->ops[i].seconds;
-    fprintf(to, "  stage  %10s  share  %-*s  %-19s  kernel\n", "us a step", layer_width, "layer", "op");
-    for (struct op *op = program->ops; op < program->ops + program->op_count; op++) {
-        if (op->joined)
-            fprintf(to, "%26s", "");
-        else
-            fprintf(to, "  %5d  %10.1f  %4.0f%%", ++stage, op->seconds / steps * 1e6, op->seconds / total * 100);
-        fprintf(to, "  %-*s  %-19s  %s\n", layer_width, op->layer, op_name(op), op->kernel ? op->kernel : "");
-        op->seconds = 0;
-    }
-    fprintf(to, "%9s%10.1f  %4.0f%%  the update\n%9s%10.1f  in all\n", "", program->update_seconds / steps * 1e6,
-            program->update_seconds / total * 100, "", total / steps * 1e6);
-    program->update_seconds = 0;
+struct stage_phrase stage_phrase(const struct program *program, const struct op *first) {
+    struct stage_phrase phrase;
+    int more = 0;
+    while (first + more + 1 < program->ops + program->op_count && first[more + 1].joined) more++;
+    snprintf(phrase.text, sizeof phrase.text, more ? "%s %.200s and %d more ops" : "%s %.200s", first->layer,
+             op_name(first), more);
+    return phrase;
 }
 
 static size_t planned_bytes(const struct program *program, tensor_id id) {

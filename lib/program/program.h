@@ -158,7 +158,6 @@ struct op {
     bool joined;        /* runs in one stage with the op before: rows may then be at different ops at the same time */
     const char *kernel; /* static text that says what runs it */
     void *plan;
-    double seconds; /* that timed jobs have spent in the stage which it begins */
 };
 
 enum mode { MODE_TRAIN, MODE_EVALUATE, MODE_PREDICT };
@@ -183,7 +182,6 @@ struct program {
     size_t activation_bytes;      /* the most of one arena that is ever needed at once, workspaces aside */
     int arena_rows, arena_copies; /* the rows that the planner was given; a back end may keep several such arenas */
     void *plan;                   /* the back end's */
-    double update_seconds;        /* that timed jobs have spent beside the ops */
 };
 
 /* An empty program with the head fields of `head`, or NULL. */
@@ -212,6 +210,10 @@ static inline size_t size_of(const struct program *program, tensor_id id) {
 
 static inline bool is_conv(const struct op *op) {
     return op->kind == OP_CONV_FORWARD || op->kind == OP_CONV_DATA || op->kind == OP_CONV_FILTER;
+}
+
+static inline bool is_whole_lstm(const struct op *op) {
+    return op->kind == OP_LSTM || op->kind == OP_LSTM_BACKWARD;
 }
 
 static inline bool is_batch_op(const struct op *op) {
