@@ -87,12 +87,24 @@ static void ids_that_repeat(void **state) {
     compare_with_plain(lookup_layers, 16, 4);
 }
 
+/* Batch norm keeps the threads together, and each then sums a part of the filters' gradients. */
+static wick_node coupled_layers(wick_model *model, uint64_t seed) {
+    wick_node x = wick_input(model, "x", WICK_F32, WICK_SHAPE(60 + (int)seed, 50, 3));
+    x = wick_conv2d(model, x, .filters = 24, .kernel = {3, 3}, .no_bias = true);
+    return wick_conv2d(model, wick_batch_norm(model, x), .filters = 1 + 3 * (int)seed, .kernel = {3, 2},
+                       .stride = {2, 1});
+}
+
+static void gradients_summed_in_parts(void **state) {
+    (void)state;
+    compare_with_plain(coupled_layers, 4, 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(groups_of_every_width),
-        cmocka_unit_test(every_count_of_columns),
-        cmocka_unit_test(wide_products_on_few_rows),
-        cmocka_unit_test(ids_that_repeat),
+        cmocka_unit_test(groups_of_every_width),     cmocka_unit_test(every_count_of_columns),
+        cmocka_unit_test(wide_products_on_few_rows), cmocka_unit_test(ids_that_repeat),
+        cmocka_unit_test(gradients_summed_in_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

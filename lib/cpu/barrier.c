@@ -7,6 +7,8 @@
  * time, so that long ops which end a little apart put nobody to sleep, and a busy machine loses only that share. */
 static const double free_seconds = 15e-6, most_seconds = 1e-3, spin_share = 1.0 / 16;
 
+static _Thread_local double earning_since;
+
 static bool looks_changed(const struct barrier *barrier, int round) {
     enum { LOOKS = 256 }; /* between readings of the clock */
     for (int i = 0; i < LOOKS; i++)
@@ -15,7 +17,6 @@ static bool looks_changed(const struct barrier *barrier, int round) {
 }
 
 static bool spin(const struct barrier *barrier, int round) {
-    static _Thread_local double earning_since;
     if (looks_changed(barrier, round)) return true;
     double began = os_seconds(), earned = fmin((began - earning_since) * spin_share, most_seconds), spent = 0;
     bool changed = false;
@@ -38,5 +39,6 @@ void barrier_wait(struct barrier *barrier, int threads) {
         barrier->sleepers++;
         while (barrier->round == round) os_sleep_while(&barrier->round, round);
         barrier->sleepers--;
+        earning_since = os_seconds();
     }
 }

@@ -15,6 +15,8 @@ enum { LINE_FLOATS = 16 }; /* a cache line */
  * the forward op's scratch. */
 enum { IN_IDS = IN_SAVED + 1, IN_ID_MAP, IN_TWINS };
 
+enum { OUT_PARTS = 1 }; /* of a filter's gradient: one for each of the plan's threads */
+
 /* One op on some rows, as one member of a team sees it. */
 struct call {
     const struct program *program;

@@ -9,9 +9,7 @@ enum {
     PIXEL_WEIGHTS = 4096,       /* whose repacking costs what CBLAS loses on one more pixel */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
     THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
-    COMBINE_COST = 16,          /* multiplications that take as long as combining one sum */
-    BARRIER_COST = 1 << 16,     /* and as the threads meeting after an op */
-    SHARING_LOSS = 16,          /* one part in this many of the work is lost when each op is divided */
+    BARRIER_FLOATS = 2048,      /* that pass between cores in the time that the threads take to meet */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
     PRODUCT_PIXELS = 4,         /* a tile with fewer waits on loading the weights */
     RECURRENCE_ROWS = 18,       /* three tiles' worth, as each step loads the weights anew */
@@ -61,7 +59,7 @@ static bool can_finish(const struct program *program, const struct op *op, const
 
 /* What one row costs. */
 struct costs {
-    double multiplications;
+    double multiplications, activations;
     size_t weight_floats; /* read or written, however few the rows */
     size_t least_rows;
 };
@@ -69,7 +67,7 @@ struct costs {
 static struct costs count_costs(const struct program *program) {
     struct costs costs = {.least_rows = 1};
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
-        costs.multiplications += (double)size_of(program, op->in[0]) * (op->kind != OP_GATHER);
+        costs.activations += (double)size_of(program, op->in[0]) * (op->kind != OP_GATHER);
         if (!is_conv(op) && !is_recurrence(op)) continue;
         struct conv conv = geometry(op);
         int uses = is_conv(op) ? conv.down.out * conv.across.out : op->lstm.steps;
@@ -81,12 +79,13 @@ static struct costs count_costs(const struct program *program) {
     return costs;
 }
 
+/* What costs time is passing floats between cores: apart, the copies of the sums, and as one team, the activations. */
 static void form_teams(const struct program *program, struct costs costs, int most_threads, struct program_plan *plan) {
-    double work = costs.multiplications * program->rows, copied = (double)program->trainable;
+    double work = (costs.multiplications + costs.activations) * program->rows, copied = (double)program->trainable;
     plan->threads = (int)MAX(MIN(work / THREAD_WORK, most_threads), 1);
     copied *= plan->threads;
-    double sharing = work / SHARING_LOSS + (double)program->op_count * BARRIER_COST;
-    bool apart = program->rows >= plan->threads && copied * COMBINE_COST <= sharing && copied <= MOST_COPIED_SUMS;
+    double shared = costs.activations * program->rows + (double)program->op_count * BARRIER_FLOATS;
+    bool apart = program->rows >= plan->threads && copied <= shared && copied <= MOST_COPIED_SUMS;
     plan->teams = apart && !program->frugal && !program->couples_rows ? plan->threads : 1;
 }
 
@@ -107,6 +106,16 @@ static bool shares_itself(const struct program *program, const struct op *op) {
         [OP_ACTIVATE] = true, [OP_FUNCTION] = true, [OP_CONCAT] = true, [OP_SLICE] = true,
         [OP_MAX_POOL] = true, [OP_SUM_POOL] = true, [OP_SPREAD] = true};
     return by_kind[op->kind] || is_conv(op) || is_batch_op(op) || program->tensors[op->out[0]].kind == TENSOR_SUM;
+}
+
+/* A small filter's gradient is better summed in parts, each from one member's pixels, than with all reading them all.
+ */
+static tensor_id filter_parts(struct program *program, struct conv conv, int rows) {
+    const struct program_plan *plan = program->plan;
+    size_t floats = (size_t)plan->threads * round_up((size_t)conv_w_size(conv), LINE_FLOATS);
+    if (plan->threads == plan->teams || program->frugal || 2 * floats > (size_t)rows * (size_t)conv_y_size(conv))
+        return 0;
+    return program_tensor(program, (struct tensor){TENSOR_SCRATCH, .size = floats});
 }
 
 static wick_status choose_kernel(struct program *program, struct op *op, wick_kernels kernels, int rows) {
@@ -130,6 +139,7 @@ static wick_status choose_kernel(struct program *program, struct op *op, wick_ke
         plan->tiling = tiling_new(direction, geometry(op), whole->kernels->lanes, rows, is_recurrence(op));
         if (!plan->tiling) return failure();
         plan->packs = direction != OP_CONV_FILTER;
+        if (!plan->packs) op->out[OUT_PARTS] = filter_parts(program, op->conv, rows);
         op->kernel = forms[plan->tiling->form];
     }
     size_t scratch = is_recurrence(op) ? RECURRENCE_SCRATCH * (size_t)op->lstm.units

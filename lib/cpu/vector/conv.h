@@ -183,7 +183,7 @@ static void run_filter_panel(const struct call *call, struct product p, const in
     p.source += panel.source_at;
     p.panel = packed;
     p.columns = panel.columns * tiling->run;
-    p.out = (float *)call->out[0] + (p.adds ? tiling->column_at[panel.first] : 0);
+    p.out += p.adds ? tiling->column_at[panel.first] : 0;
     if (p.form == DOTS)
         pack_repeated(other, other_at, p.depth, panel.columns, packed);
     else if (p.columns % LANES == 0 && other_at[p.depth - 1] - *other_at == (p.depth - 1) * p.columns)
@@ -199,31 +199,54 @@ static void run_filter_panel(const struct call *call, struct product p, const in
         multiply_scattered(p, tiling->column_at + panel.first, 1);
 }
 
-/* The same product with the two kinds of offset swapped: the taps are its rows, and the pixels its depth. Members
- * divide the panels if they can, and otherwise the taps. */
-static void run_conv_filter(const struct call *call) {
+/* Adds the gradient from one part of the pixels to p.out. Members that all come here divide the panels if they can, and
+ * otherwise the taps. */
+static void sum_filter_part(const struct call *call, struct product p, int part, int parts) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int source_at[FILTER_PIXELS + LANES], other_at[FILTER_PIXELS + LANES];
-    struct product p = {bordered(call, call->in[tiling->from_y]), .depth_at = source_at, .form = tiling->form,
-                        .adds = tiling->columns_adjoin && tiling->form != DOTS};
+    p.depth_at = source_at;
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range taps = {0, (size_t)phase->depth}, panels = {0, (size_t)count_panels(tiling)};
-        if (go_round(call, (int)panels.end))
+        struct range pixels = share_of(count_pixels(call, phase), 1, part, parts);
+        if (parts == 1 && go_round(call, (int)panels.end))
             panels = my_share(call, panels.end, 1);
-        else
+        else if (parts == 1)
             taps = my_share(call, taps.end, 1);
-        size_t pixels = count_pixels(call, phase);
-        struct cursor next = {0};
-        int blocks = (int)divide_up(pixels, FILTER_PIXELS);
         p.row_at = phase->source_at + taps.begin;
         p.out_at = phase->weight_at + taps.begin * (size_t)tiling->run;
         p.rows = (int)(taps.end - taps.begin);
-        for (int block = 0; p.rows && block < blocks; block++) {
-            struct range some = share_of(pixels, 1, block, blocks);
+        if (!p.rows || pixels.begin == pixels.end) continue;
+
+        struct cursor next = seek_pixel(call, phase, (int)pixels.begin);
+        int blocks = (int)divide_up(pixels.end - pixels.begin, FILTER_PIXELS);
+        for (int block = 0; block < blocks; block++) {
+            struct range some = share_of(pixels.end - pixels.begin, 1, block, blocks);
             p.depth = (int)(some.end - some.begin);
             next = list_pixels(call, phase, next, p.depth, source_at, other_at);
             for (size_t number = panels.begin; number < panels.end; number++)
                 run_filter_panel(call, p, other_at, (int)number);
         }
     }
+}
+
+/* The same product with the two kinds of offset swapped: the taps are its rows, and the pixels its depth. */
+static void run_conv_filter(const struct call *call) {
+    const struct tiling *tiling = plan_of(call)->tiling;
+    struct product p = {bordered(call, call->in[tiling->from_y]), .form = tiling->form, .out = call->out[0],
+                        .adds = tiling->columns_adjoin && tiling->form != DOTS};
+    float *parts = call->out[OUT_PARTS];
+    if (!parts) {
+        sum_filter_part(call, p, 0, 1);
+        return;
+    }
+    size_t size = (size_t)conv_w_size(call->op->conv), pitch = round_up(size, LINE_FLOATS);
+    int count = (int)(size_of(call->program, call->op->out[OUT_PARTS]) / pitch);
+    for (int part = call->member; part < count; part += call->members) {
+        p.out = memset(parts + (size_t)part * pitch, 0, size * sizeof *parts);
+        sum_filter_part(call, p, part, count);
+    }
+    team_barrier(call);
+    struct range mine = my_share(call, size, LINE_FLOATS);
+    for (int part = 0; part < count; part++, parts += pitch)
+        for (size_t i = mine.begin; i < mine.end; i++) ((float *)call->out[0])[i] += parts[i];
 }
