@@ -3,7 +3,8 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "common/names.h"
 
 struct score {
     double bpp, psnr;
@@ -54,32 +55,21 @@ static void print_mean(struct score sum, int count, bool json) {
                count == 1 ? "" : "s");
 }
 
-static bool is_earlier_result(const char *path, const char *folder) {
-    char *file = realpath(path, NULL), *place = realpath(folder, NULL);
-    char *start = formatted("%s/decoded-", place ? place : folder);
-    bool is_result = file && strncmp(file, start, strlen(start)) == 0;
-    free(start);
-    free(place);
-    free(file);
-    return is_result;
-}
-
 bool report(const struct training *training, const struct codec *codec, const char *const *paths, int count) {
-    for (int i = 0; i < count; i++)
-        if (is_earlier_result(paths[i], training->out))
-            return failure("a result could replace %s; choose another folder with --out", paths[i]);
-
+    struct names names = begin_names(training->out, paths, count);
     struct score sum = {0}, score = {0};
     int done = 0;
     for (int i = 0; i < count; i++) {
-        char *output = formatted("%s/decoded-%d.png", training->out, i + 1);
+        char *output = output_path(&names, paths[i]);
         if (code_file(codec, paths[i], output, &score)) {
+            keep_result(&names, output);
             print_photo(paths[i], output, score, training->line.json);
             sum = (struct score){sum.bpp + score.bpp, sum.psnr + score.psnr};
             done++;
         }
         free(output);
     }
+    end_names(&names);
     if (done > 0) print_mean(sum, done, training->line.json);
     return done == count;
 }

@@ -177,7 +177,7 @@ static void bad_input_is_named(void **state) {
     write_photo("large.png", 512, 512, 4);
     fails("smaller --tile", APPLY " large.png --memory-limit 4M");
     succeeds(APPLY " large.png --memory-limit 4M --tile 64");
-    fails("could replace", APPLY " data/b.png out/../out/compress/decoded-2.png");
+    succeeds("cp data/b.png b.png && " APPLY " data/b.png --out data && cmp b.png data/b.png && rm data/b-2.png");
     fails("at least two photos", "rm data/c.png; " SMALL);
 }
 
