@@ -2,7 +2,7 @@
 #ifndef COMPRESS_CODING_H
 #define COMPRESS_CODING_H
 
-#include "../denoise/image.h"
+#include "common/image.h"
 
 /* The side of the square of pixels that one position of the code stands for: the product of the strides. */
 enum { BLOCK = 16 };

@@ -20,7 +20,7 @@ static bool open_set(struct patch_set *set) {
 }
 
 static bool map_set(struct patch_set *set) {
-    const struct patches *patches = &set->patches;
+    const struct patch_file *patches = &set->patches;
     size_t bytes = patches->count * image_bytes(&patches->stored);
     const uint8_t *pixels = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fileno(patches->file), 0);
     if (pixels == MAP_FAILED) return failure("cannot map %d patches into memory: %s", patches->count, strerror(errno));

@@ -2,12 +2,12 @@
 #ifndef COMPRESS_PHOTOS_H
 #define COMPRESS_PHOTOS_H
 
-#include "../denoise/patches.h"
+#include "common/patch_file.h"
 
 enum { MOST_HELD_OUT = 20 };
 
 struct patch_set {
-    struct patches patches;
+    struct patch_file patches;
     wick_array rows; /* their file, mapped into memory as the input "image" */
 };
 

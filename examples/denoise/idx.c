@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/output.h"
-#include "image.h"
+#include "form.h"
 
 /* The path of the set's images, under any of the names that MNIST's files go by, or NULL. */
 static char *find_file(const char *folder, const char *set) {

@@ -1,5 +1,6 @@
 /* The images that --data names, of whichever kind. */
 #include "images.h"
+#include "form.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -65,7 +65,7 @@ static wick_status fill_batch(void *user, const wick_batch *batch, wick_data *da
 }
 
 static wick_data stream_of(struct patches *patches) {
-    return (wick_data){.fill = fill_batch, .user = patches, .rows = patches->count};
+    return (wick_data){.fill = fill_batch, .user = patches, .rows = patches->cut.count};
 }
 
 static bool train(const struct training *training, wick_model *model, struct images *images) {

@@ -1,5 +1,6 @@
 /* Reads photos, from a folder or an NPY file, into patches to train on and patches to validate with. */
 #include "photos.h"
+#include "form.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -27,12 +28,12 @@ static bool begin(struct loading *loading, int count, struct image photos) {
     const struct image *model = &loading->model;
     struct patches *train = &loading->sets->train, *test = &loading->sets->test;
     loading->expected = count;
-    train->stored = test->stored = (struct image){
+    train->cut.stored = test->cut.stored = (struct image){
         .height = model->height == WICK_ANY ? whole_steps(MIN(photos.height, PATCH_SIDE)) : model->height,
         .width = model->width == WICK_ANY ? whole_steps(MIN(photos.width, PATCH_SIDE)) : model->width,
         .channels = model->channels ? model->channels : photos.channels,
     };
-    return open_patches(train) && open_patches(test);
+    return open_patches(&train->cut) && open_patches(&test->cut);
 }
 
 /* The second photo is held out, and every tenth from there. The first stands in for it, in case it never comes. */
@@ -40,12 +41,12 @@ static bool add_photo(struct loading *loading, const struct image *photo) {
     struct patches *train = &loading->sets->train, *test = &loading->sets->test;
     int number = loading->loaded++, most = MAX(PATCHES_WANTED / loading->expected, FEWEST_PER_PHOTO);
     loading->any_colour |= photo->channels == 3;
-    if (number == 0 && !cut_patches(test, photo, MAX(most / HELD_OUT_SHARE, 1), &loading->random)) return false;
+    if (number == 0 && !cut_patches(&test->cut, photo, MAX(most / HELD_OUT_SHARE, 1), &loading->random)) return false;
     if (number == 1) {
-        rewind(test->file);
-        test->count = 0;
+        rewind(test->cut.file);
+        test->cut.count = 0;
     }
-    return cut_patches(number % HELD_OUT_SHARE == 1 ? test : train, photo, most, &loading->random);
+    return cut_patches(number % HELD_OUT_SHARE == 1 ? &test->cut : &train->cut, photo, most, &loading->random);
 }
 
 /* ---- A folder -------------------------------------------------------------------------------------------------- */
@@ -165,14 +166,14 @@ bool read_photos(const struct options *options, const wick_model *earlier, const
     bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
     if (!(is_folder ? read_folder(&loading, path, options->training.out) : read_npy(&loading, path))) return false;
 
-    sets->train.channels = sets->test.channels = earlier || loading.any_colour ? sets->train.stored.channels : 1;
-    say("%s: %d %s patches to learn from and %d held out, from %d image%s", path, sets->train.count,
-        sets->train.channels == 1 ? "grey" : "colour", sets->test.count, loading.loaded,
+    sets->train.channels = sets->test.channels = earlier || loading.any_colour ? sets->train.cut.stored.channels : 1;
+    say("%s: %d %s patches to learn from and %d held out, from %d image%s", path, sets->train.cut.count,
+        sets->train.channels == 1 ? "grey" : "colour", sets->test.cut.count, loading.loaded,
         loading.loaded > 1 ? "s" : ", so the validation loss flatters the model");
     return true;
 }
 
 void free_photo_sets(struct photo_sets *sets) {
-    close_patches(&sets->train);
-    close_patches(&sets->test);
+    free_patches(&sets->train);
+    free_patches(&sets->test);
 }

@@ -8,7 +8,7 @@
 #include <stb_easy_font.h>
 
 #include "common/output.h"
-#include "image.h"
+#include "form.h"
 
 enum { ROWS = 3, GAP = 6, MARGIN = 104, TILE_SIDE = 96, FONT_ZOOM = 2, FONT_HEIGHT = 8 };
 

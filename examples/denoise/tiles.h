@@ -2,7 +2,7 @@
 #ifndef DENOISE_TILES_H
 #define DENOISE_TILES_H
 
-#include "image.h"
+#include "form.h"
 
 /* A tile's pixels this near to an edge have seen past it, so a neighbour gives them. The models see 12 pixels far. */
 enum { TILE_MARGIN = 12, SMALLEST_TILE = 64 };

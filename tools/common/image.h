@@ -1,15 +1,8 @@
-/* One image, and what the models need of its size. */
-#ifndef DENOISE_IMAGE_H
-#define DENOISE_IMAGE_H
+/* One image of bytes, and copying parts of it. */
+#ifndef COMMON_IMAGE_H
+#define COMMON_IMAGE_H
 
 #include <wick.h>
-
-/* The models halve each side twice and double it twice, which gives back only a multiple of this. */
-enum { SIDE_STEP = 4 };
-
-static inline int whole_steps(int side) {
-    return (side + SIDE_STEP - 1) / SIDE_STEP * SIDE_STEP;
-}
 
 struct image {
     int height, width, channels;
@@ -33,8 +26,5 @@ void copy_part(const struct image *image, int top, int left, int channel, const 
 
 /* The byte for a value from 0 to 1, or for the nearest such. */
 uint8_t byte_of(float value);
-
-/* The size and channels that the model takes, with WICK_ANY for a free side. If it is no denoiser, this says so. */
-bool find_model_form(const wick_model *model, struct image *form);
 
 #endif
