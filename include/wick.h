@@ -523,7 +523,7 @@ wick_node wick_activation_with(wick_model *model, const wick_activation_opts *op
  * it leaves alone is 0. It can also read `training`, the layer's `constant`, and two random numbers of the element's
  * own: `uniform`, from 0 to below 1, and `normal`. It is compiled here for the CPU, and kept as text to be compiled for
  * a GPU. So it must be valid C and C++, and may use macros and the float functions of <math.h>, but nothing else. */
-#define WICK_FUNCTION(id, inputs, ...) WICK_FUNCTION_(static, id, inputs, __VA_ARGS__)
+#define WICK_FUNCTION(id, inputs, ...) WICK_FUNCTION_(id, inputs, __VA_ARGS__)
 
 enum { WICK_MAX_OPERANDS = 6 };
 
@@ -542,7 +542,13 @@ struct wick_function {
     void (*run)(const wick_block_ *block, float *out);
 };
 
-#define WICK_FUNCTION_(linkage, id, inputs, ...)                                                                      \
+#if defined(__OPTIMIZE__) || defined(__clang__)
+#define WICK_OPTIMIZED_
+#else
+#define WICK_OPTIMIZED_ __attribute__((optimize("O3")))
+#endif
+
+#define WICK_FUNCTION_(id, inputs, ...)                                                                               \
     static inline __attribute__((always_inline)) float id##_at_(const float *x, float *slope, bool training,          \
                                                                 float constant, float uniform, float normal) {        \
         (void)x, (void)training, (void)constant, (void)uniform, (void)normal, *slope = 0;                             \
@@ -556,10 +562,10 @@ struct wick_function {
             out[i] = of < 0 ? y : b.gradient[i] * slope[of];                                                          \
         }                                                                                                             \
     }                                                                                                                 \
-    static void id##_run_(const wick_block_ *b, float *__restrict out) {                                              \
+    WICK_OPTIMIZED_ static void id##_run_(const wick_block_ *b, float *__restrict out) {                              \
         _Pragma("GCC unroll 8") for (int of = -1; of < (inputs); of++) if (of == b->slope_of) id##_all_(*b, of, out); \
     }                                                                                                                 \
-    linkage const wick_function id = {#id, #__VA_ARGS__, inputs, id##_run_}
+    static const wick_function id = {#id, #__VA_ARGS__, inputs, id##_run_}
 
 typedef struct {
     size_t size_;
