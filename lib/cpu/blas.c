@@ -48,11 +48,11 @@ static void move_patches(struct conv conv, float *x, int first, int count, float
     }
 }
 
-/* A product with fewer pixels than columns spends its time on the weights, and so members divide those. */
+/* With fewer pixels than columns the time goes on the weights, and so members divide those, unless patches overlap. */
 static bool divides_columns(const struct call *call) {
     struct conv conv = call->op->conv;
-    int columns = call->op->kind == OP_CONV_DATA ? conv.channels : conv.filters;
-    return conv_is_product(conv) && call->rows * conv.down.out * conv.across.out < columns;
+    int pixels = call->rows * conv.down.out * conv.across.out;
+    return call->op->kind == OP_CONV_DATA ? conv_is_product(conv) && pixels < conv.channels : pixels < conv.filters;
 }
 
 /* y = x w, or x = y times w's transpose, in this member's columns of the result. */

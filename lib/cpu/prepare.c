@@ -5,6 +5,7 @@
 
 enum {
     WIDE = 256,                 /* channels */
+    LARGE = 1 << 20,            /* weights */
     FEW_PIXELS = 64,            /* in a step */
     PIXEL_WEIGHTS = 4096,       /* whose repacking costs what CBLAS loses on one more pixel */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
@@ -34,13 +35,14 @@ static bool is_bound_by_weights(const struct program *program, struct conv conv)
            (pixels + 1) * PIXEL_WEIGHTS <= conv_w_size(conv);
 }
 
-/* CBLAS also wins where the tiles would walk down the columns of a large matrix. A convolution's other two directions
- * use each weight for many pixels, and there im2col costs more. */
+/* CBLAS also wins where the tiles would walk down the columns of a wide matrix, or repack a large one. A convolution's
+ * other two directions use each weight for many pixels, and there im2col costs more. */
 static bool suits_blas(const struct program *program, const struct op *op) {
     if (!is_conv(op) || !blas_suits_threads()) return false;
-    bool is_wide = op->conv.channels >= WIDE && op->conv.filters >= WIDE;
-    return is_bound_by_weights(program, op->conv) ||
-           (is_wide && (op->kind == OP_CONV_FILTER || conv_is_product(op->conv)));
+    if (is_bound_by_weights(program, op->conv)) return true;
+    if (op->conv.channels < WIDE || op->conv.filters < WIDE) return false;
+    return op->kind == OP_CONV_FILTER ||
+           (conv_is_product(op->conv) && (program->frugal || conv_w_size(op->conv) >= LARGE));
 }
 
 static enum method choose_method(const struct program *program, const struct op *op, wick_kernels kernels) {
@@ -108,8 +110,7 @@ static bool shares_itself(const struct program *program, const struct op *op) {
     return by_kind[op->kind] || is_conv(op) || is_batch_op(op) || program->tensors[op->out[0]].kind == TENSOR_SUM;
 }
 
-/* A small filter's gradient is better summed in parts, each from one member's pixels, than with all reading them all.
- */
+/* A small filter's gradient is best summed in parts, so that each member reads only its own pixels. */
 static tensor_id filter_parts(struct program *program, struct conv conv, int rows) {
     const struct program_plan *plan = program->plan;
     size_t floats = (size_t)plan->threads * round_up((size_t)conv_w_size(conv), LINE_FLOATS);
