@@ -154,6 +154,29 @@ static void the_vendors_kernels_give_way_too(void **state) {
 
 /* ---- The limit ---- */
 
+/* The weights take 8 MiB. */
+static void the_cpu_does_without_a_copy_of_large_weights(void **state) {
+    (void)state;
+    if (on_card) skip();
+    wick_arrays *predictions[2];
+    for (size_t i = 0; i < 2; i++) {
+        wick_device *device = open_limited(14 * i);
+        wick_model *m = wick_model_new(device, NULL);
+        wick_node x = wick_input(m, "x", WICK_F32, WICK_SHAPE(4, 4, 240));
+        for (int layer = 0; layer < 4; layer++)
+            x = wick_conv2d(m, x, .filters = 240, .kernel = {3}, .padding = WICK_SAME);
+        wick_output(m, x);
+        assert_ok(wick_compile(m));
+        struct sample *sample = sample_new(m, 1, 1, 0);
+        predictions[i] = wick_predict(m, &sample->data);
+        assert_made(predictions[i]);
+        assert_true(i || wick_memory(device).peak >= WICK_MIB(16));
+        sample_free(sample);
+        close_both(m, device);
+    }
+    assert_close_and_free(predictions[1], predictions[0], 1e-4);
+}
+
 static void a_share_is_of_the_whole_device_and_an_option_beats_the_variable(void **state) {
     (void)state;
     setenv("WICK_MEMORY_LIMIT", "0.1%", 1);
@@ -287,6 +310,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(validation_and_callbacks_borrow_what_training_holds),
         cmocka_unit_test(the_denoiser_takes_batches_of_1024_in_16_mib),
         cmocka_unit_test(the_vendors_kernels_give_way_too),
+        cmocka_unit_test(the_cpu_does_without_a_copy_of_large_weights),
         cmocka_unit_test(a_share_is_of_the_whole_device_and_an_option_beats_the_variable),
         cmocka_unit_test(models_share_the_limit_and_give_their_pages_back),
         cmocka_unit_test(a_refusal_has_the_numbers_and_the_model_goes_on),

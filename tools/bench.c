@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "commands.h"
+#include "common/clock.h"
 #include "common/random.h"
 
 enum { BATCHES = 16, SPANS = 5 };
@@ -22,12 +22,6 @@ struct stopwatch {
     int batches, epochs, spans;
     double step_seconds[1 + SPANS];
 };
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static bool time_epoch(void *user, const wick_epoch *epoch) {
     (void)epoch;

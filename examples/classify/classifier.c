@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "common/clock.h"
 #include "common/output.h"
 
 static bool read_shapes(struct classifier *classifier, const char *path) {
@@ -92,12 +92,6 @@ static bool rank(struct classifier *classifier, const float *scores, const char 
     }
     qsort(classifier->guesses, (size_t)classifier->class_count, sizeof *classifier->guesses, best_first);
     return true;
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 bool classify(struct classifier *classifier, const char *image_path) {

@@ -8,6 +8,7 @@ enum {
     LARGE = 1 << 20,            /* weights */
     FEW_PIXELS = 64,            /* in a step */
     PIXEL_WEIGHTS = 4096,       /* whose repacking costs what CBLAS loses on one more pixel */
+    FRUGAL_WEIGHTS = 1 << 17,   /* the most that an op repacks when memory is short */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
     THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
     BARRIER_FLOATS = 2048,      /* that pass between cores in the time that the threads take to meet */
@@ -52,7 +53,9 @@ static enum method choose_method(const struct program *program, const struct op 
     /* Taps that reach far beyond a small image would make its border enormous. */
     if (!conv_is_product(conv) && (bordered > (size_t)INT_MAX / 2 / (size_t)program->rows || bordered > 4096 * own))
         return conv.groups > 1 ? PLAIN : BLAS;
-    return conv.groups == 1 && (kernels == WICK_KERNELS_VENDOR || suits_blas(program, op)) ? BLAS : TILED;
+    bool saves_a_copy = program->frugal && op->kind != OP_CONV_FILTER && conv_w_size(conv) > FRUGAL_WEIGHTS;
+    return conv.groups == 1 && (kernels == WICK_KERNELS_VENDOR || saves_a_copy || suits_blas(program, op)) ? BLAS
+                                                                                                           : TILED;
 }
 
 static bool can_finish(const struct program *program, const struct op *op, const void *kernels) {
