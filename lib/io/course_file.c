@@ -78,7 +78,8 @@ wick_status write_course(const wick_model *model, json_t *metadata) {
     wick_model_info info = model->info;
     uint64_t seed = model->seed;
     struct course course = model->course;
-    return info.steps ? list_entries(&(struct ledger){.to = metadata}, &info, &seed, &course) : WICK_OK;
+    bool has_begun = info.steps || course.rows; /* A run may be paused before its first step. */
+    return has_begun ? list_entries(&(struct ledger){.to = metadata}, &info, &seed, &course) : WICK_OK;
 }
 
 wick_status read_course(wick_model *model, const json_t *metadata) {
