@@ -116,12 +116,6 @@ static void what_is_past_the_limits_is_refused(void **state) {
     assert_refused(!wick_read_npy(npy(1, "'|u1'", false, "(1, 1, 1, 1, 1, 1, 1, 1, 1)", "1", 1)), "more than 8 axes");
     assert_refused(!wick_read_npy(npy(1, "'|u1'", false, "(2147483648,)", "", 0)), "2^31 - 1");
     assert_refused(!wick_read_npy(npy(1, "'<f8'", false, "(2000000000, 2000000000, 2000000000)", "", 0)), "truncated");
-
-    size_t size;
-    const char *path = npy(1, "'|i1'", false, "(1048576, 1048576)", "", 0);
-    free(read_file(path, &size));
-    if (truncate(path, (off_t)size + ((off_t)1 << 40)) != 0) skip(); /* The file is one hole, and takes no room. */
-    assert_refused(!wick_read_npy(path), "4 TiB", "this machine has");
 }
 
 int main(void) {

@@ -1,4 +1,5 @@
 #include "base/arrays.h"
+#include "base/os.h"
 #include "math/scalar.h"
 
 #include <string.h>
@@ -79,6 +80,12 @@ size_t first_not_finite(const float *values, size_t count) {
     for (size_t i = 0; found && i < count; i++)
         if (!is_finite(values[i])) return i;
     return count;
+}
+
+wick_status need_memory_for(size_t bytes) {
+    if (bytes <= os_total_memory()) return WICK_OK;
+    return fail(WICK_NO_MEMORY, "its values take %s, and this machine has %s; save them in parts",
+                bytes_phrase(bytes).text, bytes_phrase(os_total_memory()).text);
 }
 
 wick_arrays *arrays_new(void) {

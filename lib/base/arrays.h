@@ -33,6 +33,10 @@ wick_status check_list(const wick_array *arrays, int count);
 /* The place of the first value that is not finite, or `count`. */
 size_t first_not_finite(const float *values, size_t count);
 
+/* Refuses a file's values if they are more than the machine's memory. Taking them might succeed, and filling them would
+ * then get the process killed. */
+wick_status need_memory_for(size_t bytes);
+
 wick_arrays *arrays_new(void);
 
 /* Adds an array of zeros with a copy of the name, and returns its values, or NULL. */

@@ -46,6 +46,7 @@ static wick_status read_values(gzFile file, size_t file_bytes, wick_arrays *arra
     if (wanted / (gzdirect(file) ? 1 : BEST_DEFLATE_RATIO) > file_bytes)
         return fail(WICK_BAD_FILE, "it is truncated: its header promises %s, which %zu bytes cannot hold",
                     shape_phrase(shape).text, file_bytes);
+    TRY(need_memory_for(wanted));
     void *values = arrays_add(arrays, "idx", WICK_U8, shape);
     TRY(values ? read_bytes(file, values, wanted, &got) : failure());
     if (got < wanted)

@@ -162,9 +162,7 @@ static wick_status read_array(FILE *file, size_t file_bytes, wick_arrays *arrays
     if (count != left / width || left % width)
         return fail(WICK_BAD_FILE, "it is %s: its header promises %s of %zu bytes each, and %zu bytes follow",
                     count > left / width ? "truncated" : "too long", shape_phrase(header.shape).text, width, left);
-    if (count > os_total_memory() / dtype_bytes(type))
-        return fail(WICK_NO_MEMORY, "its array takes %s, and this machine has %s; save it in parts",
-                    bytes_phrase(count * dtype_bytes(type)).text, bytes_phrase(os_total_memory()).text);
+    TRY(need_memory_for(MIN(count, SIZE_MAX / sizeof(float)) * dtype_bytes(type)));
 
     void *values = arrays_add(arrays, "npy", type, header.shape);
     if (!values) return failure();

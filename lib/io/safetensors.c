@@ -134,10 +134,17 @@ static wick_status read_narrowed(FILE *file, const struct entry *entry, void *va
     return WICK_OK;
 }
 
+static size_t values_bytes(const struct entry *entries, int count) {
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++) bytes += wick_elements(entries[i].shape) * dtype_bytes(entries[i].stored->type);
+    return bytes;
+}
+
 static wick_status read_tensors(FILE *file, size_t bytes, json_t *header, wick_arrays *arrays) {
     int count = 0;
     struct entry *entries = NEW(struct entry, json_object_size(header));
     wick_status status = entries ? read_entries(header, bytes, entries, &count) : failure();
+    if (!status) status = need_memory_for(values_bytes(entries, count));
     for (const struct entry *entry = entries; !status && entry < entries + count; entry++) {
         void *values = arrays_add(arrays, entry->name, entry->stored->type, entry->shape);
         if (!values)

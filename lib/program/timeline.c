@@ -81,7 +81,7 @@ wick_status timeline_write(const struct timeline *timeline, const char *device, 
         failed |= json_array_append_new(events, lap_json(timeline, &timeline->laps[i]));
     wick_status status = failed ? json_failure() : WICK_OK;
     if (!status && (json_dumpf(events, to, JSON_COMPACT | JSON_REAL_PRECISION(12)) || fflush(to)))
-        status = fail(WICK_BAD_FILE, "cannot write the trace: %s", strerror(errno));
+        status = fail(errno == ENOMEM ? WICK_NO_MEMORY : WICK_BAD_FILE, "cannot write the trace: %s", strerror(errno));
     json_decref(events);
     return status;
 }
