@@ -197,6 +197,22 @@ static void batch_norm_names_a_batch_that_fits(void **state) {
     wick_close(small);
 }
 
+static void the_mean_of_a_large_image_is_exact(void **state) {
+    (void)state;
+    enum { SIDE = 1000 };
+    static uint8_t grey[SIDE * SIDE];
+    float mean;
+    memset(grey, 179, sizeof grey);
+    wick_device *cpu = open_device((wick_device_opts){.name = "cpu"});
+    wick_model *m = wick_model_new(cpu, NULL);
+    wick_output(m, wick_global_avg_pool2d(m, wick_input(m, "x", WICK_F32, WICK_SHAPE(SIDE, SIDE, 1))));
+    assert_ok(wick_compile(m));
+    assert_ok(wick_predict_one(m, .x = {grey}, .y = {&mean}, .pixels = true));
+    assert_float_equal(mean, 179 / 255.0F, 2e-5F);
+    wick_model_free(m);
+    wick_close(cpu);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dropout_drops_its_share_independently),
@@ -207,6 +223,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(statistics_move_only_with_a_sound_step),
         cmocka_unit_test(shared_statistics_move_in_turn),
         cmocka_unit_test(batch_norm_names_a_batch_that_fits),
+        cmocka_unit_test(the_mean_of_a_large_image_is_exact),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);
     device = open_device((wick_device_opts){.threads = 3});

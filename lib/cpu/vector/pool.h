@@ -71,13 +71,17 @@ struct rectangle {
     float scale;
 };
 
+/* Each line is summed on its own, as one running sum over a whole photo would be off by a percent. */
 TEMPLATE void sum_rectangle(struct conv c, struct rectangle r, const float *from, float *to, int vectors, int count) {
     vector sums[4] = {0};
-    for (int i = r.down.first; i < r.down.end; i++)
+    for (int i = r.down.first; i < r.down.end; i++) {
+        vector line[4] = {0};
         for (int j = r.across.first; j < r.across.end; j++) {
             float share = r.has_shares ? cell_share(c, i, j) : r.scale;
-            EACH (v, vectors) sums[v] += share * load_some(from + (i * r.pitch + j) * c.channels + v * LANES, count);
+            EACH (v, vectors) line[v] += share * load_some(from + (i * r.pitch + j) * c.channels + v * LANES, count);
         }
+        EACH (v, vectors) sums[v] += line[v];
+    }
     EACH (v, vectors) store_some(to + v * LANES, sums[v], count);
 }
 
