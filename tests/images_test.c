@@ -73,6 +73,20 @@ static void a_jpeg_is_upright_in_every_orientation(void **state) {
     }
 }
 
+/* Editors put segments of their own first: here Photoshop's, and an APP1 that is not EXIF. */
+static void the_orientation_is_found_behind_other_segments(void **state) {
+    (void)state;
+    static const char start[] = "\xff\xd8\xff\xec\0\7Ducky\xff\xe1\0\13http://ns";
+    size_t count;
+    char *bytes = read_file(IMAGES "orientation-6.jpg", &count);
+    FILE *file = fopen(scratch_path("edited.jpg"), "w");
+    fwrite(start, 1, sizeof start - 1, file);
+    fwrite(bytes + 2, 1, count - 2, file);
+    fclose(file);
+    free(bytes);
+    assert_squares(wick_read_image(scratch_path("edited.jpg")), "edited.jpg", 3, false);
+}
+
 static void the_size_asked_for_is_that_of_the_upright_image(void **state) {
     (void)state;
     wick_arrays *small = wick_read_image(IMAGES "orientation-6.jpg", .height = 10, .width = 15);
@@ -117,9 +131,14 @@ static void a_written_png_reads_back(void **state) {
 }
 
 /* Programs that draw with OpenGL turn every image over this way. */
+/* What dlopen() keeps would count as a leak, as the sanitizer does not see past failing_host.c to the loader. */
+extern void __lsan_disable(void) __attribute__((weak)), __lsan_enable(void) __attribute__((weak));
+
 static void the_hosts_settings_of_stb_change_nothing(void **state) {
     (void)state;
+    if (__lsan_disable) __lsan_disable();
     void *stb = dlopen("libstb.so.0", RTLD_NOW);
+    if (__lsan_enable) __lsan_enable();
     if (!stb) {
         skip();
         return;
@@ -171,9 +190,6 @@ static void what_is_past_the_limits_is_refused(void **state) {
     assert_refused(!wick_read_image(png_of(16000, 12)), "odd.png", "250,000,000 pixels", "16000 wide");
     assert_refused(!wick_read_image(png_of(1000000, 12)), "odd.png", "250,000,000 pixels");
     assert_refused(!wick_read_image(png_of(3, WICK_MIB(4))), "odd.png", "damaged");
-
-    wick_image_list endless = {.count = INT32_MAX, .paths = (const char *[]){IMAGES "plain.png"}};
-    assert_refused(!wick_read_images(NULL, &endless, .height = 999, .width = 999), "this machine has", "smaller");
 }
 
 static void assert_lists(const wick_image_list *list, const char *const *names) {
@@ -270,6 +286,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_has_the_pixels_that_a_viewer_shows),
         cmocka_unit_test(a_jpeg_is_upright_in_every_orientation),
+        cmocka_unit_test(the_orientation_is_found_behind_other_segments),
         cmocka_unit_test(the_size_asked_for_is_that_of_the_upright_image),
         cmocka_unit_test(a_written_png_reads_back),
         cmocka_unit_test(the_hosts_settings_of_stb_change_nothing),

@@ -113,8 +113,23 @@ static wick_status set_channels(struct image *image, int wanted) {
     return WICK_OK;
 }
 
-static int read_orientation(const char *path) {
-    ExifData *exif = exif_data_new_from_file(path);
+/* A JPEG's EXIF block, or NULL. libexif's own search gives up at the first segment of a kind that it does not know. */
+static ExifData *read_exif(FILE *file) {
+    enum { MARKER = 0xFF, START_OF_IMAGE = 0xD8, START_OF_SCAN = 0xDA, APP1 = 0xE1 };
+    uint8_t head[4], body[UINT16_MAX];
+    rewind(file);
+    if (getc(file) != MARKER || getc(file) != START_OF_IMAGE) return NULL;
+    while (fread(head, sizeof head, 1, file) && head[0] == MARKER && head[1] != START_OF_SCAN) {
+        uint16_t bytes = (uint16_t)((head[2] << 8 | head[3]) - 2); /* The length counts itself. */
+        if (fread(body, 1, bytes, file) != bytes) break;
+        if (head[1] == APP1 && bytes > sizeof "Exif" && memcmp(body, "Exif", sizeof "Exif") == 0)
+            return exif_data_new_from_data(body, bytes);
+    }
+    return NULL;
+}
+
+static int read_orientation(FILE *file) {
+    ExifData *exif = read_exif(file);
     if (!exif) return UPRIGHT;
     const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
     bool sound = entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= sizeof(ExifShort);
@@ -170,10 +185,11 @@ wick_status read_image(const char *path, struct image *image) {
     struct image found = {0};
     TRY(os_open_file(path, &file, &bytes));
     wick_status status = decode(file, bytes, &found);
+    int orientation = status ? UPRIGHT : read_orientation(file);
     fclose(file);
 
     if (!status) status = set_channels(&found, image->channels);
-    if (!status) status = turn_upright(&found, read_orientation(path));
+    if (!status) status = turn_upright(&found, orientation);
     if (!status) status = resize(&found, image->height, image->width);
     if (status) {
         free(found.pixels);
