@@ -123,6 +123,36 @@ static void a_parameter_learns_within_its_bound(void **state) {
     wick_model_free(m);
 }
 
+static wick_model *model_of_places(void) {
+    wick_model *m = wick_model_new(device, NULL);
+    wick_node x = wick_embedding(m, wick_input(m, "x", WICK_I32, WICK_SHAPE(2)), .name = "words", .vocabulary = 2,
+                                 .units = 1, .mask_zero = true);
+    wick_node places = wick_parameter(m, .name = "places", .shape = {2, {2, 1}}, .value = 1);
+    wick_output(m, wick_apply(m, squared_distance, x, places), .loss = WICK_MEAN);
+    assert_ok(wick_compile(m));
+    assert_ok(wick_set_weights(m, &WICK_ARRAY("words/embeddings", ((float[]){9, 3}), 2, 1), 1));
+    return m;
+}
+
+static void a_parameter_for_each_step_keeps_the_mask(void **state) {
+    (void)state;
+    wick_model *m = model_of_places();
+    wick_data padded = {.x = {WICK_ARRAY("x", ((int32_t[]){1, 0}), 1, 2)}};
+    assert_values(wick_gradients(m, NULL, &padded), "places/value", (float[]){-4, 0}, 1e-6F);
+    wick_model_free(m);
+}
+
+static void a_part_says_when_it_loses_a_mask(void **state) {
+    (void)state;
+    wick_model *m = model_of_places();
+    forget_log();
+    wick_model_free(wick_part(m, .outputs = {"words"}));
+    assert_null(strstr(logged(), "mask"));
+    wick_model_free(wick_part(m, .inputs = {"words"}));
+    assert_non_null(strstr(logged(), "\"words\" has lost its mask"));
+    wick_model_free(m);
+}
+
 static void weights_outlive_an_owner_that_is_left_out(void **state) {
     (void)state;
     wick_model *m = wick_model_new(device, NULL);
@@ -282,6 +312,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_file_only_names_a_function),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(a_parameter_learns_within_its_bound),
+        cmocka_unit_test(a_parameter_for_each_step_keeps_the_mask),
+        cmocka_unit_test(a_part_says_when_it_loses_a_mask),
         cmocka_unit_test(weights_outlive_an_owner_that_is_left_out),
         cmocka_unit_test(parts_add_up_to_the_whole),
         cmocka_unit_test(a_siamese_network_tells_like_from_unlike),

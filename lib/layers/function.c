@@ -42,12 +42,13 @@ static void lower(const struct lowering *l) {
     l->out->tensor = lower_op(l, op);
 }
 
-/* Inputs that repeat have no positions of their own. */
+/* Inputs that repeat have no positions of their own, and a parameter repeats in every row. */
 static mask_set mask(const struct wick_layer *layer) {
     wick_node whole[WICK_MAX_OPERANDS];
     struct wick_layer of_whole = {.inputs = whole};
-    for (int i = 0; i < layer->input_count; i++)
-        if (layer->inputs[i]->shape.rank == layer->shape.rank) whole[of_whole.input_count++] = layer->inputs[i];
+    for (const wick_node *input = layer->inputs; input < layer->inputs + layer->input_count; input++)
+        if ((*input)->shape.rank == layer->shape.rank && (*input)->type != &parameter_layer)
+            whole[of_whole.input_count++] = *input;
     return merge_masks(&of_whole);
 }
 

@@ -68,6 +68,15 @@ static wick_status use_weights_of(wick_model *part, wick_model *whole) {
     return whole->texts && !part->texts ? json_failure() : WICK_OK;
 }
 
+/* A mask comes from ids, so the values that the caller gives in place of a layer's have none. */
+static void note_lost_masks(const wick_model *part, const wick_model *whole) {
+    for (int i = 0; i < part->input_count; i++)
+        if (find_layer(whole, part->layers[i]->name)->mask)
+            device_log(part->device, WICK_LOG_NOTE,
+                       "wick: the part's input \"%s\" has lost its mask, so give it sequences without padding",
+                       part->layers[i]->name);
+}
+
 wick_model *wick_part_with(const wick_part_opts *opts) {
     wick_part_opts settled;
     if (copy_sized_opts(&settled, sizeof settled, opts) || need_compiled(settled.model)) return NULL;
@@ -76,6 +85,7 @@ wick_model *wick_part_with(const wick_part_opts *opts) {
     if (copies) part->is_part = part->keeps_order = true;
     bool made = copies && !copy_graph(part, &settled, copies) && !use_weights_of(part, whole);
     free(copies);
+    if (made) note_lost_masks(part, whole);
     if (made) return part;
     wick_model_free(part);
     return NULL;
