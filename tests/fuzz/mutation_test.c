@@ -46,6 +46,7 @@ static void descriptions(void **state) {
     (void)state;
     mutate(fuzz_load, WICK_SOURCE "/tests/fuzz/seeds/image.json");
     mutate(fuzz_load, WICK_SOURCE "/tests/fuzz/seeds/text.json");
+    mutate(fuzz_load, WICK_SOURCE "/tests/fuzz/seeds/layers.json");
 }
 
 static void saved_models(void **state) {

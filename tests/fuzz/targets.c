@@ -100,7 +100,7 @@ static void run(wick_model *model, const wick_shape *shapes) {
         wick_shape shape = with_first(ROWS, shapes[model->outputs[i].opts.node->index]);
         bool sparse = port->loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
         if (sparse) shape = without_last(shape);
-        if (port->loss) data.y[next++] = (wick_array){port->name, sparse ? bits : pixels, WICK_U8, shape, 0};
+        if (port->takes_target) data.y[next++] = (wick_array){port->name, sparse ? bits : pixels, WICK_U8, shape, 0};
     }
     wick_arrays *outputs = wick_predict(model, &data);
     require(outputs || wick_error_status() == WICK_NO_MEMORY, "a model predicts, unless memory is short");
