@@ -208,12 +208,12 @@ static void check_own_loop(wick_model *m, const wick_data *data) {
 }
 
 /* The part's predictions, from those of the arrays that it takes. */
-static wick_arrays *predict_from(wick_model *part, const wick_data *data, const wick_arrays *more) {
+static wick_arrays *predict_from(wick_model *part, const wick_data *data, wick_array more) {
     wick_data own = {0};
     for (int i = 0; i < part->input_count; i++) {
         const wick_array *array = data->x;
         while (array->name && strcmp(array->name, part->input_ports[i].name) != 0) array++;
-        own.x[i] = array->name ? *array : *more->items;
+        own.x[i] = array->name ? *array : more;
     }
     return wick_predict(part, &own);
 }
@@ -225,10 +225,10 @@ static void check_parts(wick_model *m, const wick_data *data) {
         wick_model *front = cut->mask ? NULL : wick_part(m, .outputs = {cut->name});
         if (!front) continue; /* It gives ids, or follows from parameters alone. */
         wick_model *back = wick_part(m, .inputs = {cut->name}), *loaded = saved_and_loaded(back);
-        wick_arrays *middle = predict_from(front, data, NULL);
+        wick_arrays *middle = predict_from(front, data, (wick_array){0});
         assert_made(middle);
-        assert_close_and_free(predict_from(back, data, middle), wick_predict(m, data), 1e-5);
-        assert_close_and_free(predict_from(loaded, data, middle), wick_predict(m, data), 1e-5);
+        assert_close_and_free(predict_from(back, data, *middle->items), wick_predict(m, data), 1e-5);
+        assert_close_and_free(predict_from(loaded, data, *middle->items), wick_predict(m, data), 1e-5);
         wick_arrays_free(middle);
         wick_model_free(front);
         wick_model_free(back);

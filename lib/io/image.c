@@ -118,7 +118,7 @@ static ExifData *read_exif(FILE *file) {
     enum { MARKER = 0xFF, START_OF_IMAGE = 0xD8, START_OF_SCAN = 0xDA, APP1 = 0xE1 };
     uint8_t head[4], body[UINT16_MAX];
     rewind(file);
-    if (getc(file) != MARKER || getc(file) != START_OF_IMAGE) return NULL;
+    if (!fread(head, 2, 1, file) || head[0] != MARKER || head[1] != START_OF_IMAGE) return NULL;
     while (fread(head, sizeof head, 1, file) && head[0] == MARKER && head[1] != START_OF_SCAN) {
         uint16_t bytes = (uint16_t)((head[2] << 8 | head[3]) - 2); /* The length counts itself. */
         if (fread(body, 1, bytes, file) != bytes) break;
