@@ -5,7 +5,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The wick authors")
 set(CPACK_PACKAGE_DESCRIPTION "\
 This package has the library, its header, and the wick command and examples.
-CUDA is optional: wick loads it at run time, and otherwise uses the CPU.")
+CUDA is optional: wick loads it at run time, and otherwise uses the CPU.
+So is MPI, for training in several processes.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
@@ -20,6 +21,6 @@ if(blas MATCHES openblas)
 endif()
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS dataset-fashion-mnist)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "python3, libopenblas-openmp-dev, libjansson-dev, libstb-dev, libexif-dev, zlib1g-dev")
+    "python3, openmpi-bin, libopenblas-openmp-dev, libjansson-dev, libstb-dev, libexif-dev, zlib1g-dev")
 
 include(CPack)

@@ -89,6 +89,7 @@ typedef struct {
     const char *cache;        /* WICK_CACHE: the folder for compiled kernels [wick, in the XDG cache folder] */
     wick_log *log;            /* [standard error; progress only if that is a terminal] */
     void *log_user;
+    const void *communicator; /* the address of an MPI_Comm whose processes train together [the launcher's] */
 } wick_device_opts;
 
 /* Opens a device, and logs which and why. `opts` may be NULL. It takes no memory for models until they run. */

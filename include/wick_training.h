@@ -45,8 +45,8 @@ typedef struct {
 } wick_metrics;
 
 typedef struct {
-    int epoch; /* from 1, counting those of earlier calls */
-    double seconds;
+    int epoch;                      /* from 1, counting those of earlier calls */
+    double seconds;                 /* with several processes, the slowest one's */
     const wick_metrics *train;      /* averaged while the weights changed */
     const wick_metrics *validation; /* NULL without validation data */
     float learning_rate;            /* of its last step */
@@ -157,6 +157,22 @@ void wick_reset_state(wick_model *model);
 
 /* Gives each output's shape, for inputs of those shapes. None has the rows. `inputs` may be NULL, as `shapes` may. */
 wick_status wick_output_shapes(const wick_model *model, const wick_shape *inputs, wick_shape *outputs);
+
+/* ---- Several processes ----------------------------------------------------------------------------------------- */
+
+/* Started by mpirun or srun, or given a `communicator`, processes train one model together. Each builds the same model
+ * and has all the data, and takes its share of every batch. All must make these calls, in the same order and from one
+ * thread at a time: wick_open, wick_fit, wick_evaluate, wick_train_batch, wick_gradients, wick_save and wick_agree.
+ * Each then fails on all or on none. Only the first process logs, and writes the file of wick_save(). A program that
+ * starts MPI itself must give a communicator, or each process works alone; it closes the device before MPI_Finalize. */
+
+/* This process's number from 0, and how many there are. A NULL device stands for the launcher's processes. */
+int wick_rank(const wick_device *device);
+int wick_ranks(const wick_device *device);
+
+/* Shares a failure of the caller's own, or with a NULL `problem`, waits to hear of any. With a problem, it fails with
+ * that text, and so does the call that each other process is in, or comes to next. `device` may be NULL likewise. */
+wick_status wick_agree(wick_device *device, const char *problem);
 
 /* ---- Model files ----------------------------------------------------------------------------------------------- */
 

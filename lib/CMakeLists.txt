@@ -14,13 +14,14 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # The library with every symbol in reach, for the tests of its parts. Programs link `wick`, which exports only wick.h.
-file(GLOB sources CONFIGURE_DEPENDS base/*.c memory/*.c program/*.c layers/*.c model/*.c device/*.c io/*.c cpu/*.c)
+file(GLOB sources CONFIGURE_DEPENDS base/*.c memory/*.c program/*.c layers/*.c model/*.c device/*.c io/*.c cpu/*.c
+    ranks/*.c)
 add_library(wick_parts STATIC ${sources})
 target_include_directories(wick_parts PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_include_directories(wick_parts SYSTEM PRIVATE ${WICK_CBLAS_INCLUDE})
 # In the order that a static link needs, since wick.pc repeats it.
 target_link_libraries(wick_parts PUBLIC BLAS::BLAS PkgConfig::JANSSON PkgConfig::STB PkgConfig::EXIF ZLIB::ZLIB
-    OpenMP::OpenMP_C Threads::Threads m)
+    OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS} m)
 # Neither changes a result. Without them, a loop with a square root or a choice is not vectorised.
 set(vectorising -fno-math-errno -fno-trapping-math)
 target_compile_options(wick_parts PRIVATE ${vectorising})

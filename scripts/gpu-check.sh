@@ -98,6 +98,27 @@ eight_at_once() {
     return "$status"
 }
 
+launch() { mpirun --allow-run-as-root --oversubscribe --bind-to none "$@"; }
+
+# together PROCESSES CARRIER: the cases whose steps exchange the most, a step's time, and the denoiser. Each must say
+# that it uses that carrier, and must have recorded its steps if that is NCCL.
+together() {
+    local cases=("$root"/tests/conformance/{core/{denoise,tickets},wide/{batch_norm_*,clip_norm_sgd,inception_block}})
+    {
+        launch -n "$1" wick check "${cases[@]}" &&
+            launch -n "$1" wick bench --json "$root"/bench/models/{denoise.json:32,mlp.json:128} &&
+            launch -n "$1" wick-denoise --json --epochs 1 --batch-size 256 --out "$scratch/together"
+    } 2>&1 | tee "$scratch/together.log" &&
+        grep -q "through $2" "$scratch/together.log" && ! grep -q "could not be recorded" "$scratch/together.log"
+}
+
+nccl_with_one_process() { WICK_MPI=always together 1 NCCL; }
+two_on_one_card() { WICK_DEVICE=gpu:0 together 2 "MPI, as some share a card"; }
+
+two_cards() {
+    if (($(nvidia-smi -L | wc -l) < 2)); then echo "skipped: there is only one card"; else together 2 NCCL; fi
+}
+
 gpu_tests() {
     WICK_TEST_REAL_GPU=1 env -u WICK_DEVICE \
         ctest --test-dir "$build" --label-regex gpu --no-tests=error --parallel "$jobs" --output-on-failure
@@ -106,6 +127,7 @@ gpu_tests() {
 # ---- The report --------------------------------------------------------------------------------------------------
 
 export -f machine conformance pool_bytes step_times card_memory measured both_examples step_memory eight_at_once gpu_tests
+export -f launch together nccl_with_one_process two_on_one_card two_cards
 verdicts=()
 failures=0
 
@@ -139,6 +161,9 @@ all_parts() {
     part "both examples, with their time and memory" 60 both_examples measured
     part "both examples, with all but 1 GiB of the card taken" 60 both_examples fill-card 1024
     part "eight trainings on one card" 75 eight_at_once
+    part "NCCL with one process, inside the recorded step" 60 nccl_with_one_process
+    part "two processes that share a card" 60 two_on_one_card
+    part "two processes on two cards" 60 two_cards
     part "the tests labelled gpu" 465 gpu_tests
 
     printf '\n== Summary\n'

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -34,6 +35,22 @@ void os_sleep_while(atomic_int *word, int value) {
 
 void os_wake_all(atomic_int *word) {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+void os_pause(double seconds) {
+    if (seconds > 0)
+        usleep((useconds_t)(seconds * 1e6));
+    else
+        sched_yield();
+}
+
+void os_machine_name(char *name, size_t bytes) {
+    memset(name, 0, bytes);
+    gethostname(name, bytes - 1);
+}
+
+int os_cores(void) {
+    return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 bool os_is_terminal(FILE *stream) {

@@ -18,6 +18,12 @@ int os_process(void);
 void os_sleep_while(atomic_int *word, int value);
 void os_wake_all(atomic_int *word);
 
+/* Sleeps, or with 0 only lets another thread have the core. */
+void os_pause(double seconds);
+
+void os_machine_name(char *name, size_t bytes);
+int os_cores(void);
+
 bool os_is_terminal(FILE *stream);
 
 /* The machine's memory in bytes. */

@@ -1,6 +1,7 @@
 /* Running a job's steps on the threads. */
 #include "base/os.h"
 #include "cpu/cpu.h"
+#include "math/norm.h"
 
 #include <omp.h>
 #include <string.h>
@@ -16,6 +17,8 @@ struct crew {
     const struct job *job;
     double squares[MAX_THREADS]; /* of each share of the gradients */
     bool others_are_sound;       /* the tallies, and the changes of moving averages */
+    int shares;
+    wick_status status; /* of the exchanges with other processes */
 };
 
 /* OpenMP may give fewer threads than the plan has. They then take several teams or shares each, for the same bits. */
@@ -66,6 +69,20 @@ static void pack_weights(const struct worker *worker) {
     barrier(worker);
 }
 
+/* Only the calling thread may use MPI. */
+static void exchange(struct crew *crew, void *values, size_t count, bool doubles) {
+    if (crew->job->is_idle) memset(values, 0, count * (doubles ? sizeof(double) : sizeof(float)));
+    crew->status = ranks_add(crew->job->ranks, values, count, doubles);
+}
+
+static void run_total(struct crew *crew, const struct call *call) {
+    int width = call->op->width, lines = 2 * width + 1;
+    struct moments own = {call->in[0], width, moment_parts(call->program, call->op->in[0], width)};
+    double *totals = call->out[0];
+    for (int line = 0; line < lines; line++) totals[line] = total_of(own, line);
+    exchange(crew, totals, (size_t)lines, true);
+}
+
 /* Takes some rows through every op. */
 static void run_ops(const struct worker *worker, int team, int step, size_t first_row, int rows) {
     const struct crew *crew = worker->crew;
@@ -87,7 +104,8 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
         call.workspace = workspace(worker, plan);
         for (int i = 0; i < OP_INPUTS; i++) call.in[i] = locate(crew, team, call.op->in[i], mine.begin);
         for (int i = 0; i < OP_OUTPUTS; i++) call.out[i] = locate(crew, team, call.op->out[i], mine.begin);
-        if (call.rows) plan->run(&call);
+        if (call.op->kind == OP_TOTAL && !worker->index) run_total(worker->crew, &call);
+        if (call.op->kind != OP_TOTAL && call.rows) plan->run(&call);
         team_barrier(&call);
         lap(worker, call.op);
     }
@@ -107,31 +125,42 @@ static void accumulate(const struct worker *worker, int step) {
     }
 }
 
-static double combine_range(const struct crew *crew, size_t begin, size_t end) {
+static double combine_range(const struct crew *crew, int teams, size_t begin, size_t end) {
     enum { BLOCK = 2048 }; /* so that the squares are taken while the sums are still in cache */
     const struct vector_kernels *kernels = crew->plan->kernels;
     double squares = 0;
     for (size_t at = begin; at < end; at += BLOCK) {
         size_t count = MIN(BLOCK, end - at);
-        for (int team = 1; team < crew->plan->teams; team++)
+        for (int team = 1; team < teams; team++)
             kernels->combine(crew->job->sums + at, team_sums(crew, team) + at, count);
         squares += kernels->squares(crew->job->sums + at, count);
     }
     return squares;
 }
 
-static void combine(const struct worker *worker) {
+static void combine(const struct worker *worker, int teams, int shares) {
     struct crew *crew = worker->crew;
     barrier(worker);
     size_t trainable = crew->program->trainable, gradients = MIN(trainable, (size_t)crew->job->optimizer.first_average);
-    if (!worker->index)
-        crew->others_are_sound = isfinite(combine_range(crew, 0, TALLY_COUNT) +
-                                          combine_range(crew, TALLY_COUNT + gradients, TALLY_COUNT + trainable));
-    for (int share = worker->index; share < crew->plan->threads; share += worker->count) {
-        struct range range = share_of(gradients, LINE_FLOATS, share, crew->plan->threads);
-        crew->squares[share] = combine_range(crew, TALLY_COUNT + range.begin, TALLY_COUNT + range.end);
+    if (!worker->index) {
+        crew->shares = shares;
+        crew->others_are_sound = isfinite(combine_range(crew, teams, 0, TALLY_COUNT) +
+                                          combine_range(crew, teams, TALLY_COUNT + gradients, TALLY_COUNT + trainable));
+    }
+    for (int share = worker->index; share < shares; share += worker->count) {
+        struct range range = share_of(gradients, LINE_FLOATS, share, shares);
+        crew->squares[share] = combine_range(crew, teams, TALLY_COUNT + range.begin, TALLY_COUNT + range.end);
     }
     barrier(worker);
+}
+
+/* The norm is then taken in shares that do not follow the threads, so that it has the same bits on every process. */
+static bool combine_processes(const struct worker *worker) {
+    enum { SHARES = 64 };
+    struct crew *crew = worker->crew;
+    if (!worker->index) exchange(crew, crew->job->sums, TALLY_COUNT + crew->program->trainable, false);
+    combine(worker, 1, SHARES);
+    return !crew->status;
 }
 
 /* Update number `number`. Every thread comes to the same verdict, and returns false at a fault. */
@@ -140,7 +169,7 @@ static bool apply(const struct worker *worker, long long number) {
     const struct job *job = crew->job;
     bool trains = crew->program->mode == MODE_TRAIN;
     double squares = 0;
-    for (int share = 0; share < crew->plan->threads; share++) squares += crew->squares[share];
+    for (int share = 0; share < crew->shares; share++) squares += crew->squares[share];
     bool is_fault = trains && !(crew->others_are_sound && isfinite(squares) &&
                                 is_sound_at_rate(job->optimizer, (float)sqrt(squares)));
 
@@ -167,7 +196,8 @@ static void run_steps(const struct worker *worker, long long steps_before) {
         lap(worker, NULL);
         accumulate(worker, step);
         if (mode == MODE_PREDICT) continue;
-        combine(worker);
+        combine(worker, worker->crew->plan->teams, worker->crew->plan->threads);
+        if (job->ranks && !combine_processes(worker)) return;
         if (!job->partial && !apply(worker, steps_before + step + 1)) return;
     }
     lap(worker, NULL);
@@ -205,6 +235,7 @@ wick_status cpu_run(struct queue *queue, struct program *program, const struct j
     crew.program = program;
     crew.plan = program->plan;
     crew.job = job;
+    crew.status = WICK_OK;
     long long steps_before = job->progress ? job->progress->steps : 0;
     (void)queue;
     if (job->progress && job->progress->fault) return WICK_OK;
@@ -218,5 +249,5 @@ wick_status cpu_run(struct queue *queue, struct program *program, const struct j
     }
 
     if (seen && job->progress) *seen = *job->progress;
-    return WICK_OK;
+    return crew.status;
 }

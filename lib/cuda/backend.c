@@ -1,4 +1,5 @@
 /* The GPU back end's table: preparing a program, and running jobs of it. step.h says which file does what. */
+#include "cuda/link.h"
 #include "cuda/step.h"
 #include "cuda/vendor.h"
 
@@ -39,7 +40,9 @@ static wick_status prepare_step(struct step *step) {
     for (int i = 0; i < step->stage_count; i++) TRY(compile_stage(step, &step->stages[i]));
     TRY(plan_arena(step->program));
     assign_lanes(step);
-    return prepare_update(step);
+    TRY(prepare_update(step));
+    if (step->queue->card->link && step->program->mode != MODE_PREDICT) plan_exchanges(step);
+    return WICK_OK;
 }
 
 static wick_status prepare(struct queue *queue, struct program *program) {
@@ -64,6 +67,7 @@ static void release(struct queue *queue, struct program *program) {
         module_release(card, step->update);
         card_leave();
     }
+    if (step->exchanges.bucket_count) forget_exchanges(step);
     free_stages(step);
     free(step->parts);
     free(step);
@@ -99,12 +103,14 @@ static wick_status run(struct queue *queue, struct program *program, const struc
     if (!status) status = run_steps(program->plan, job);
     if (!status && seen && job->progress) status = look_in(cuda_queue_of(queue), job, seen);
     card_leave();
-    return status;
+    /* Whatever the cause, the other cards may now be waiting for this one. */
+    return status && job->ranks && !job->ranks->has_failed ? fail(WICK_DEVICE_ERROR, "%s", wick_error()) : status;
 }
 
 const struct backend cuda_backend = {
     .open = card_open,
     .close = card_close,
+    .connect = link_open,
     .open_queue = queue_open,
     .close_queue = queue_close,
     .prepare = prepare,

@@ -1,6 +1,7 @@
 #include "cuda/card.h"
 #include "cuda/compiler.h"
 #include "cuda/library.h"
+#include "cuda/link.h"
 
 #include <string.h>
 
@@ -105,6 +106,7 @@ wick_status card_open(wick_device *device) {
         return fail(WICK_DEVICE_ERROR, "there is no gpu:%d, as the driver sees %d card%s; check CUDA_VISIBLE_DEVICES",
                     MAX(wanted, 0), count, count == 1 ? "" : "s");
     if (wanted >= 0) return open_numbered(device, wanted);
+    if (device->ranks) return open_numbered(device, device->ranks->local_rank % count);
 
     /* The first card that opens will do. If none does, the first one's reason stands for all. */
     char reason[MESSAGE_BYTES];
@@ -120,8 +122,10 @@ void card_close(wick_device *device) {
     struct card *card = card_of(device);
     bool entered = card->context && !card_enter(card);
     modules_free(card->modules, entered);
+    if (entered) link_close(card->link);
     if (entered) card_leave();
     if (card->context && !driver_check_process()) driver.cuDevicePrimaryCtxRelease(card->handle);
+    free(card->link);
     free(card);
     device->state = NULL;
 }

@@ -16,6 +16,7 @@ struct card {
 
     size_t headroom;
     struct modules *modules; /* the compiler's */
+    struct link *link;       /* with other processes */
 };
 
 /* The back end's `open` and `close`. */

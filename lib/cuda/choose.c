@@ -64,6 +64,7 @@ static enum method lone_method(const struct step *step, const struct op *op) {
     bool plain = policy(step) == WICK_KERNELS_PLAIN;
     struct tiling tiling;
     if (op->plan) return BY_VENDOR;
+    if (op->kind == OP_TOTAL) return BY_TOTAL;
     if (is_batch_op(op)) return op->kind == OP_MOMENTS ? BY_MOMENTS : BY_STATISTICS;
     if (op->kind == OP_RECUR && op->out[3])
         return BY_PLAIN; /* A kept state is for few steps, which reuse no weights. */
@@ -236,6 +237,7 @@ static const char *kernel_name(const struct stage *stage) {
         [BY_RECURRENCE] = "persistent recurrence",
         [BY_COLUMN_SUMS] = "column sums",
         [BY_MOMENTS] = "column sums",
+        [BY_TOTAL] = "all-reduce",
         [BY_STATISTICS] = "a warp for each channel",
         [BY_TABLE_SCATTER] = "table scatter",
     };

@@ -66,7 +66,6 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.c)
 list(FILTER cuda_sources EXCLUDE REGEX "/absent\\.c$")
 target_sources(wick_parts PRIVATE ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.c)
 target_include_directories(wick_parts SYSTEM PUBLIC ${includes})
-target_link_libraries(wick_parts PUBLIC ${CMAKE_DL_LIBS})
 
 get_filename_component(toolkit ${cuda_include} DIRECTORY)
 set_source_files_properties(cuda/library.c PROPERTIES

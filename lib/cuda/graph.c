@@ -98,10 +98,40 @@ static wick_status catch_up(const struct cuda_queue *queue, int lane, const int 
     return WICK_OK;
 }
 
+/* Makes the stream of exchanges wait for the lanes' turns, and another stream wait for it. */
+static wick_status await_lanes(const struct cuda_queue *queue, const int turns[LANES]) {
+    for (int lane = 0; lane < LANES; lane++)
+        if (turns[lane]) TRY(CU(cuStreamWaitEvent, queue->exchange, event_of(queue, lane, turns[lane]), 0));
+    return WICK_OK;
+}
+
+static wick_status await_exchanges(const struct cuda_queue *queue, CUstream stream) {
+    TRY(CU(cuEventRecord, queue->exchanged, queue->exchange));
+    return CU(cuStreamWaitEvent, stream, queue->exchanged, 0);
+}
+
+/* A total counts as part of its stage. Nothing waits for a bucket until the update, so it overlaps the later stages. */
+static wick_status record_exchanges(const struct step *step, const struct stage *stage, const struct job *job,
+                                    const int ends[LANES], struct exchanged *done) {
+    const struct cuda_queue *queue = step->queue;
+    if (stage->method == BY_TOTAL) {
+        TRY(await_lanes(queue, stage->after));
+        TRY(exchange_total(step, stage, job, done, queue->exchange));
+        TRY(await_exchanges(queue, stream_of(queue, stage->lane)));
+        TRY(CU(cuEventRecord, event_of(queue, stage->lane, stage->turn), stream_of(queue, stage->lane)));
+    }
+    while (bucket_is_due(step, stage, done)) {
+        TRY(await_lanes(queue, ends));
+        TRY(exchange_bucket(step, job, done, queue->exchange));
+    }
+    return WICK_OK;
+}
+
 /* All lanes leave from the queue's own stream, and return to it for the update. */
 static wick_status record_step(const struct step *step, const struct job *job) {
     const struct cuda_queue *queue = step->queue;
     int known[LANES][LANES] = {0}, ends[LANES] = {0};
+    struct exchanged done = {0};
     TRY(CU(cuEventRecord, queue->events[0], queue->stream));
     for (const struct stage *stage = step->stages; stage < step->stages + step->stage_count; stage++) {
         CUstream stream = stream_of(queue, stage->lane);
@@ -110,7 +140,9 @@ static wick_status record_step(const struct step *step, const struct job *job) {
         TRY(launch_stage(step, stage, job, stream));
         TRY(CU(cuEventRecord, event_of(queue, stage->lane, stage->turn), stream));
         ends[stage->lane] = stage->turn;
+        if (job->ranks) TRY(record_exchanges(step, stage, job, ends, &done));
     }
+    if (job->ranks) TRY(await_exchanges(queue, queue->stream));
     TRY(catch_up(queue, 0, ends, known[0]));
     return launch_update(step, job);
 }
@@ -139,7 +171,7 @@ void forget_graphs(struct step *step) {
 
 static bool same_addresses(const struct job *a, const struct job *b) {
     return a->arena == b->arena && a->weights == b->weights && a->moments == b->moments && a->sums == b->sums &&
-           a->progress == b->progress;
+           a->progress == b->progress && a->is_idle == b->is_idle;
 }
 
 /* In a timed job, waits for the card and ends the lap. */
@@ -150,11 +182,18 @@ static wick_status lap(const struct step *step, const struct job *job, const str
 }
 
 static wick_status launch_one_by_one(struct step *step, const struct job *job) {
-    if (job->timeline) TRY(CU(cuStreamSynchronize, step->queue->stream));
+    CUstream stream = step->queue->stream;
+    struct exchanged done = {0};
+    if (job->timeline) TRY(CU(cuStreamSynchronize, stream));
     timeline_restart(job->timeline);
     for (const struct stage *stage = step->stages; stage < step->stages + step->stage_count; stage++) {
-        TRY(launch_stage(step, stage, job, step->queue->stream));
+        TRY(launch_stage(step, stage, job, stream));
+        if (stage->method == BY_TOTAL) TRY(exchange_total(step, stage, job, &done, stream));
         TRY(lap(step, job, stage->ops));
+        while (job->ranks && bucket_is_due(step, stage, &done)) {
+            TRY(exchange_bucket(step, job, &done, stream));
+            TRY(lap(step, job, NULL));
+        }
     }
     TRY(launch_update(step, job));
     step->has_run = true;
@@ -176,9 +215,13 @@ static bool try_capture(struct step *step, const struct job *job, int steps, CUg
  * again is spared the recording. */
 wick_status run_steps(struct step *step, const struct job *job) {
     int left = job->steps;
-    if (!same_addresses(job, &step->captured)) forget_graphs(step);
-    step->captured = *job;
-    for (; left && (!step->has_run || job->timeline); left--) TRY(launch_one_by_one(step, job));
+    struct launch_plan plan = {job->timeline ? job->steps : !step->has_run, !same_addresses(job, &step->captured)};
+    if (step->exchanges.bucket_count) TRY(agree_on_launch(step, job, &plan));
+    if (plan.is_stale) {
+        forget_graphs(step);
+        step->captured = *job;
+    }
+    for (; left > job->steps - plan.plain_steps; left--) TRY(launch_one_by_one(step, job));
     while (left) {
         int steps = left >= LONG_GRAPH_STEPS ? LONG_GRAPH_STEPS : 1;
         CUgraphExec *graph = steps > 1 ? &step->many_steps : &step->one_step;

@@ -69,6 +69,8 @@ wick_status launch_stage(const struct step *step, const struct stage *stage, con
 
 /* ---- Combine and apply ---- */
 
+enum { WHOLES = 3 }; /* the tallies, the gradients, and the changes of moving averages */
+
 /* Takes `elements` from the end of the arena. */
 static size_t extend_arena(struct program *program, size_t elements) {
     size_t offset = program->arena_bytes / sizeof(float);
@@ -80,6 +82,14 @@ static size_t most_update_blocks(const struct step *step) {
     return 8 * (size_t)step->queue->card->multiprocessors;
 }
 
+static struct part part_of(const struct step *step, size_t at, size_t size, struct copies copies, int *all_blocks) {
+    size_t blocks = divide_up(size, UPDATE_THREADS / combine_team(copies.count));
+    struct part part = {(long long)at, (long long)copies.offset, (int)size, copies.count,
+                        .blocks = (int)MIN(blocks, most_update_blocks(step))};
+    *all_blocks += part.blocks;
+    return part;
+}
+
 /* Sums without copies are parts too: `combine` must look at every gradient. */
 static wick_status add_part(struct step *step, tensor_id id) {
     const struct tensor *tensor = &step->program->tensors[id];
@@ -87,22 +97,22 @@ static wick_status add_part(struct step *step, tensor_id id) {
     struct part *part = APPEND(step->parts, step->part_count);
     if (!part) return failure();
     copies->offset = extend_arena(step->program, (size_t)copies->count * tensor->size);
-    size_t blocks = divide_up(tensor->size, UPDATE_THREADS / combine_team(copies->count));
-    *part = (struct part){.at = (long long)tensor->offset,
-                          .copies_at = (long long)copies->offset,
-                          .size = (int)tensor->size,
-                          .copies = copies->count,
-                          .first_block = step->combine_blocks,
-                          .blocks = (int)MIN(blocks, most_update_blocks(step))};
-    step->combine_blocks += part->blocks;
+    *part = part_of(step, tensor->offset, tensor->size, *copies, &step->combine_blocks);
     return WICK_OK;
+}
+
+static int last_first(const void *left, const void *right) {
+    const struct part *a = left, *b = right;
+    return (a->at < b->at) - (a->at > b->at);
 }
 
 wick_status prepare_update(struct step *step) {
     struct program *program = step->program;
     for (tensor_id id = 1; id < program->tensor_count; id++)
         if (program->tensors[id].kind == TENSOR_SUM) TRY(add_part(step, id));
-    step->squares_offset = extend_arena(program, step->combine_blocks);
+    if (step->parts) qsort(step->parts, (size_t)step->part_count, sizeof *step->parts, last_first);
+    size_t whole_blocks = step->queue->card->link ? WHOLES * most_update_blocks(step) : 0;
+    step->squares_offset = extend_arena(program, MAX((size_t)step->combine_blocks, whole_blocks));
     step->control_offset = extend_arena(program, sizeof(struct control) / sizeof(float));
     TRY(module_get(step->queue->card,
                    "#define THREADS UPDATE_THREADS\n#define SLICED false\n#include \"cuda/kernels/update.cuh\"\n",
@@ -111,8 +121,39 @@ wick_status prepare_update(struct step *step) {
     return module_kernel(step->update, "apply", &step->apply);
 }
 
-static wick_status launch(const struct step *step, CUfunction kernel, size_t blocks, void **arguments) {
-    return CU(cuLaunchKernel, kernel, blocks, 1, 1, UPDATE_THREADS, 1, 1, 0, step->queue->stream, arguments, NULL);
+static wick_status launch(CUfunction kernel, size_t blocks, void **arguments, CUstream stream) {
+    return CU(cuLaunchKernel, kernel, blocks, 1, 1, UPDATE_THREADS, 1, 1, 0, stream, arguments, NULL);
+}
+
+/* A kernel's arguments have room for only so many parts. */
+wick_status launch_combine(const struct step *step, const struct job *job, const struct part *parts, int count,
+                           bool checks, CUstream stream) {
+    struct job at = *job;
+    float *control = arena_at(job, step->control_offset), *squares = arena_at(job, step->squares_offset);
+    int training = checks;
+    for (int first = 0; first < count; first += MAX_PARTS) {
+        struct parts table = {0};
+        int some = MIN(count - first, MAX_PARTS), blocks = 0;
+        memcpy(table.items, parts + first, (size_t)some * sizeof *parts);
+        for (int i = 0; i < some; blocks += table.items[i++].blocks) table.items[i].first_block = blocks;
+        TRY(launch(step->combine, blocks,
+                   (void *[]){&table, &control, &at.progress, &at.sums, &at.arena, &squares, &training}, stream));
+        squares += blocks;
+    }
+    return WICK_OK;
+}
+
+/* Sums that come from all processes have no copies left, but must still be checked. Their parts do not depend on the
+ * rows, so that the norm has the same bits everywhere. */
+static wick_status check_wholes(const struct step *step, const struct job *job, int *blocks) {
+    size_t trainable = step->program->trainable, gradients = MIN(trainable, (size_t)job->optimizer.first_average);
+    size_t starts[WHOLES + 1] = {0, TALLY_COUNT, TALLY_COUNT + gradients, TALLY_COUNT + trainable};
+    struct part wholes[WHOLES];
+    *blocks = 0;
+    if (step->program->mode != MODE_TRAIN) return WICK_OK;
+    for (int i = 0; i < WHOLES; i++)
+        wholes[i] = part_of(step, starts[i], starts[i + 1] - starts[i], (struct copies){0}, blocks);
+    return launch_combine(step, job, wholes, WHOLES, true, step->queue->stream);
 }
 
 wick_status launch_update(const struct step *step, const struct job *job) {
@@ -120,19 +161,11 @@ wick_status launch_update(const struct step *step, const struct job *job) {
     struct job at = *job;
     float *control = arena_at(job, step->control_offset), *squares = arena_at(job, step->squares_offset);
     int training = program->mode == MODE_TRAIN, square_count = step->combine_blocks;
-
-    /* A kernel's arguments have room for only so many parts. */
-    for (int first = 0; first < step->part_count; first += MAX_PARTS) {
-        struct parts table = {0};
-        int count = MIN(step->part_count - first, MAX_PARTS), blocks = 0;
-        float *own_squares = squares + step->parts[first].first_block;
-        memcpy(table.items, step->parts + first, (size_t)count * sizeof *step->parts);
-        for (int i = 0; i < count; blocks += table.items[i++].blocks) table.items[i].first_block = blocks;
-        TRY(launch(step, step->combine, blocks,
-                   (void *[]){&table, &control, &at.progress, &at.sums, &at.arena, &own_squares, &training}));
-    }
+    TRY(job->ranks ? check_wholes(step, job, &square_count)
+                   : launch_combine(step, job, step->parts, step->part_count, training, step->queue->stream));
     size_t blocks = MIN(divide_up(program->trainable, UPDATE_THREADS), most_update_blocks(step));
-    return launch(step, step->apply, MAX(blocks, 1),
+    return launch(step->apply, MAX(blocks, 1),
                   (void *[]){&control, &at.progress, &at.sums, &at.weights, &at.moments, &program->trainable, &squares,
-                             &square_count, &program->rows, &program->output_count, &training});
+                             &square_count, &program->rows, &program->output_count, &training},
+                  step->queue->stream);
 }

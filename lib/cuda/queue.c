@@ -21,6 +21,10 @@ static wick_status furnish(struct cuda_queue *queue) {
     TRY(make_events(queue->events, QUEUE_EVENTS));
     TRY(make_events(queue->progress_copied, PROGRESS_COPIES));
     TRY(make_events(queue->staged, STAGING_BUFFERS));
+    if (queue->card->link) {
+        TRY(CU(cuStreamCreate, &queue->exchange, CU_STREAM_NON_BLOCKING));
+        TRY(make_events(&queue->exchanged, 1));
+    }
 
     void *pinned = NULL;
     size_t progress_bytes = PROGRESS_COPIES * sizeof *queue->progress;
@@ -37,6 +41,8 @@ static void unfurnish(struct cuda_queue *queue) {
     destroy_events(queue->events, QUEUE_EVENTS);
     destroy_events(queue->progress_copied, PROGRESS_COPIES);
     destroy_events(queue->staged, STAGING_BUFFERS);
+    destroy_events(&queue->exchanged, 1);
+    if (queue->exchange) driver.cuStreamDestroy(queue->exchange);
     for (int i = 0; i < SIDE_STREAMS && queue->sides[i]; i++) driver.cuStreamDestroy(queue->sides[i]);
     if (queue->stream) driver.cuStreamDestroy(queue->stream);
 }

@@ -17,6 +17,10 @@ struct cuda_queue {
     CUevent progress_copied[PROGRESS_COPIES];
     long progress_copies; /* made since the queue was last idle; earlier ones are stale */
 
+    /* With other processes: what is exchanged with them goes in turn through this stream. */
+    CUstream exchange;
+    CUevent exchanged;
+
     /* A ring of pinned buffers, each with the event after which it may be filled again. */
     char *staging;
     CUevent staged[STAGING_BUFFERS];

@@ -5,6 +5,7 @@
  *   blocking.c  shapes a narrow convolution's work: results for each thread, and tiles for each block
  *   generate/   writes each stage's kernel
  *   launch.c    launches the stages, then combine and apply
+ *   exchange.c  adds the sums to those of other processes, through link.c
  *   graph.c     finds the stages that can run side by side, and captures steps as graphs
  *   source.c    prints the kernels, for `wick explain` */
 #pragma once
@@ -22,6 +23,7 @@ enum method {
     BY_RECURRENCE,
     BY_COLUMN_SUMS,
     BY_MOMENTS,
+    BY_TOTAL,
     BY_STATISTICS,
     BY_TABLE_SCATTER,
 };
@@ -56,7 +58,22 @@ struct copies {
     int count;
 };
 
-enum { LONG_GRAPH_STEPS = 16 };
+enum { LONG_GRAPH_STEPS = 16, MOST_BUCKETS = 8 };
+
+/* A range of the sums that goes to the other processes in one piece. */
+struct bucket {
+    size_t begin, end;
+    int first_part, part_count;
+    int last_stage;         /* that adds to it */
+    int own_totals, totals; /* the OP_TOTALs before that stage: here, and the most on any process */
+};
+
+struct exchanges {
+    struct bucket buckets[MOST_BUCKETS];
+    int bucket_count;
+    int64_t recording; /* the number of the one that the graphs are from */
+    struct step *next; /* of the link's */
+};
 
 struct step {
     struct cuda_queue *queue;
@@ -69,7 +86,8 @@ struct step {
     struct copies *copies; /* for each tensor */
     size_t control_offset, squares_offset;
 
-    struct part *parts;
+    struct exchanges exchanges;
+    struct part *parts; /* from the end of the sums */
     int part_count, combine_blocks;
     struct module *update;
     CUfunction combine, apply;
@@ -95,6 +113,8 @@ wick_status generate_stage(struct step *step, struct stage *stage, char **source
 wick_status prepare_update(struct step *step);
 
 wick_status launch_stage(const struct step *step, const struct stage *stage, const struct job *job, CUstream stream);
+wick_status launch_combine(const struct step *step, const struct job *job, const struct part *parts, int count,
+                           bool checks, CUstream stream);
 wick_status launch_update(const struct step *step, const struct job *job);
 
 /* Gives each stage of the planned program a lane. */
@@ -103,3 +123,27 @@ void assign_lanes(struct step *step);
 /* Queues the job's steps. Its control block must be on the card. */
 wick_status run_steps(struct step *step, const struct job *job);
 void forget_graphs(struct step *step);
+
+/* ---- exchange.c, for a card with a link ---- */
+
+void plan_exchanges(struct step *step);
+void forget_exchanges(struct step *step);
+
+struct launch_plan {
+    int plain_steps; /* at the start of a job, which are launched kernel by kernel */
+    bool is_stale;   /* the graphs must be recorded anew */
+};
+
+/* Changes this process's plan for a job into one that suits all. */
+wick_status agree_on_launch(struct step *step, const struct job *job, struct launch_plan *plan);
+
+/* What has been queued of one step's exchanges. A total follows its stage at once, and then any buckets that are due.
+ */
+struct exchanged {
+    int totals, buckets;
+};
+
+wick_status exchange_total(const struct step *step, const struct stage *stage, const struct job *job,
+                           struct exchanged *done, CUstream stream);
+bool bucket_is_due(const struct step *step, const struct stage *latest, const struct exchanged *done);
+wick_status exchange_bucket(const struct step *step, const struct job *job, struct exchanged *done, CUstream stream);

@@ -3,6 +3,7 @@
 
 #include "memory/pool.h"
 #include "program/timeline.h"
+#include "ranks/ranks.h"
 
 #include <stdatomic.h>
 
@@ -30,6 +31,10 @@ struct wick_device {
     struct settings settings;
     struct pool *pool;
     atomic_int users; /* the caller, and each model */
+
+    struct ranks *ranks;  /* NULL: this process trains alone */
+    const char *carrier;  /* what takes the gradients to the others, and why */
+    size_t carrier_bytes; /* of the device's memory, which count towards the limit */
 
     /* Set by the back end when it opens. */
     void *state;
@@ -64,6 +69,11 @@ struct job {
     float *sums;               /* TALLY_COUNT + trainable; NULL when predicting, as `scales` and `progress` are */
     struct progress *progress; /* evaluating only adds to its totals, and never faults */
 
+    /* Optional: the processes whose sums are added to these before the update, and which have just met. One that has no
+     * share of the batch is idle: it runs some row, to take part in every exchange, but adds only zeros. */
+    struct ranks *ranks;
+    bool is_idle;
+
     float *weights;
     float *moments;
     struct optimizer optimizer;
@@ -78,6 +88,9 @@ struct backend {
     /* Fills in the device's last group of fields. If it fails it leaves nothing to close. */
     wick_status (*open)(wick_device *device);
     void (*close)(wick_device *device);
+
+    /* Optional: all processes call it together, and it may choose another carrier than MPI. `close` undoes it. */
+    wick_status (*connect)(wick_device *device);
 
     struct queue *(*open_queue)(wick_device *device);
     void (*close_queue)(struct queue *queue);
@@ -105,5 +118,11 @@ extern const struct backend cpu_backend, cuda_backend;
  * stage, or the name of a layer or an op. It needs no driver, and compiles nothing. */
 wick_status cuda_print_source(wick_device *device, struct program *program, const char *which, FILE *to);
 
-/* Sends a line to the caller's sink. */
+/* The most that wick may hold there, or SIZE_MAX. */
+size_t memory_limit(const wick_device *device);
+
+/* Sends a line to the caller's sink, on the first process. */
 void device_log(const wick_device *device, wick_log_kind kind, const char *format, ...) PRINTF_LIKE(3);
+
+/* Sends a note on any process, for news that is its own. */
+void device_log_own(const wick_device *device, const char *format, ...) PRINTF_LIKE(2);

@@ -85,8 +85,8 @@ static wick_status fill_metadata(const wick_model *model, json_t *metadata) {
     return failed ? json_failure() : write_course(model, metadata);
 }
 
-wick_status wick_save(wick_model *model, const char *path) {
-    wick_arrays *arrays = need_idle(model) || initialize_weights(model) ? NULL : arrays_new();
+static wick_status write_model(wick_model *model, const char *path) {
+    wick_arrays *arrays = initialize_weights(model) ? NULL : arrays_new();
     if (!arrays) return failure();
     json_t *metadata = json_object();
     wick_status status = visit_tensors(model, add_tensor, arrays);
@@ -95,6 +95,13 @@ wick_status wick_save(wick_model *model, const char *path) {
     json_decref(metadata);
     wick_arrays_free(arrays);
     return status;
+}
+
+/* The others wait for the first process, so that any can then read the file. */
+wick_status wick_save(wick_model *model, const char *path) {
+    wick_status status = need_idle(model);
+    if (!status && is_first_rank(model->device->ranks)) status = write_model(model, path);
+    return settle(model, SAVING, status);
 }
 
 /* ---- Loading ---- */

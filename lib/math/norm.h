@@ -89,7 +89,7 @@ SCALAR void find_scale_and_shift(struct batch_norm n, int channel) {
     if (!is_first_lane()) return;
     n.scale[channel] = (n.gamma ? n.gamma[channel] : 1) / sqrtf(variance + n.epsilon);
     n.shift[channel] = (n.beta ? n.beta[channel] : 0) - mean * n.scale[channel];
-    if (!n.forward.at) return;
+    if (!n.first_sum) return;
     n.first_sum[channel] += n.pull * (mean - n.mean[channel]);
     n.second_sum[channel] += n.pull * (variance - n.variance[channel]);
 }

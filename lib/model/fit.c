@@ -96,13 +96,18 @@ static wick_status end_epoch(struct fit *fit, const struct tally *trained, const
     wick_metrics train, validation;
     bool rate_lasts;
     float rate = course_rate(model, &fit->opts, fit->batches - 1, fit->batches, &rate_lasts);
-    wick_epoch epoch = {++model->info.epochs, os_seconds() - fit->began, &train, validated->rows ? &validation : NULL,
+    int64_t nanoseconds = (int64_t)((os_seconds() - fit->began) * 1e9);
+    TRY(ranks_most(model->device->ranks, ENDING_EPOCH, &nanoseconds, 1));
+    wick_epoch epoch = {++model->info.epochs, (double)nanoseconds / 1e9, &train, validated->rows ? &validation : NULL,
                         rate};
     tally_metrics(model, trained, &train);
     if (epoch.validation) tally_metrics(model, validated, &validation);
     TRY(course_judge(model, &fit->opts, epoch.validation ? validation.loss : train.loss));
     if (!fit->opts.quiet) log_epoch(fit, &epoch);
-    *go_on = !fit->opts.on_epoch || fit->opts.on_epoch(fit->opts.user, &epoch);
+    TRY(ranks_meet(model->device->ranks, (struct ballot){.topic = ENDING_EPOCH})); /* the callback may call wick */
+    int64_t stops = fit->opts.on_epoch && !fit->opts.on_epoch(fit->opts.user, &epoch);
+    TRY(ranks_most(model->device->ranks, ENDING_EPOCH, &stops, 1));
+    *go_on = !stops;
     return save_checkpoint(fit);
 }
 
@@ -181,7 +186,8 @@ static wick_status run_epochs(struct fit *fit) {
     wick_model *model = fit->model;
     bool go_on = true;
     TRY(open_passes(fit));
-    if (fit->opts.checkpoint && wick_check_writable(fit->opts.checkpoint)) return fail_in("the checkpoint");
+    if (fit->opts.checkpoint && is_first_rank(model->device->ranks) && wick_check_writable(fit->opts.checkpoint))
+        return fail_in("the checkpoint");
     course_begin(model, &fit->opts);
     while (go_on && model->info.epochs < fit->opts.epochs && !course_has_stalled(model, &fit->opts)) {
         TRY(course_choose_weights(model, false));
@@ -190,7 +196,7 @@ static wick_status run_epochs(struct fit *fit) {
     return end_run(fit);
 }
 
-wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts) {
+static wick_status fit_model(wick_model *model, const wick_fit_opts *opts) {
     struct fit fit = {.model = model, .pace = 1};
     TRY(need_compiled(model));
     TRY(copy_sized_opts(&fit.opts, sizeof fit.opts, opts));
@@ -207,4 +213,8 @@ wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts) {
     pass_close(&fit.train);
     pass_close(&fit.validation);
     return status;
+}
+
+wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts) {
+    return settle(model, RETURNING, fit_model(model, opts));
 }

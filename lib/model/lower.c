@@ -1,5 +1,6 @@
 /* Lowering a model to a program: load the inputs, let each layer write its ops, then the losses and their gradients. */
 #include "model/model.h"
+#include "ranks/span.h"
 
 #include <limits.h>
 
@@ -149,6 +150,7 @@ static wick_status write_ops(struct lowerer *l) {
     }
     if (program->mode == MODE_TRAIN) TRY(program_add_backward(program));
     TRY(program_prune(program));
+    TRY(program_span(program, model->device->ranks));
 
     int most_rows = 0;
     TRY(program_most_rows(program, &most_rows));

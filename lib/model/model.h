@@ -101,6 +101,10 @@ struct wick_model {
     struct course course;
     struct store average_changes; /* from wick_gradients(), for wick_apply_gradients() */
     struct predictor *predictor;  /* what wick_predict_one() keeps */
+
+    /* With other processes. */
+    uint64_t digest;         /* of the description, or 0 until it is needed */
+    unsigned shared_version; /* of the weights, when all were known to have the same */
 };
 
 /* A job's feeds are the inputs, each output's target or prediction, the masks, each output's sample weights, and the
@@ -186,6 +190,11 @@ void free_predictor(wick_model *model);
 
 /* Refuses a model that is not compiled, or whose device may be at work because a batch callback is the caller. */
 wick_status need_idle(const wick_model *model);
+
+/* Ends a call that all processes make together. The model may be NULL, or broken. */
+static inline wick_status settle(const wick_model *model, enum topic topic, wick_status status) {
+    return ranks_settle(model && model->device ? model->device->ranks : NULL, topic, status);
+}
 
 /* Makes the model's queue, if it has none yet. */
 wick_status open_queue(wick_model *model);

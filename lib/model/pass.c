@@ -5,9 +5,11 @@
 #include <string.h>
 
 wick_status pass_open(struct pass *pass, wick_model *model, struct errand errand) {
-    *pass = (struct pass){.mode = errand.mode, .learning_rate = model->optimizer.learning_rate};
+    *pass = (struct pass){.mode = errand.mode};
     TRY(need_idle(model));
+    pass->learning_rate = model->optimizer.learning_rate;
     pass->model = model;
+    pass->ranks = errand.mode == MODE_PREDICT ? NULL : model->device->ranks;
     pass->next = model->passes;
     model->passes = pass;
     TRY(source_open(pass, errand));
@@ -57,6 +59,7 @@ wick_status run_job(wick_model *model, struct program *program, struct job *job,
         job->moments = model->moments.device.at;
     }
     model->weights->version += program->mode == MODE_TRAIN && !job->partial;
+    if (job->ranks) model->shared_version = model->weights->version;
     model->arena_use.program = NULL;
     TRY(model->device->backend->run(model->queue, program, job, seen));
     model->arena_use = use;
@@ -81,23 +84,34 @@ struct walk {
     struct progress seen;
 };
 
-static wick_status run_slice(struct pass *pass, struct program *program, struct slice slice, struct walk *walk) {
+/* Each process has its own plan and pace, so all take as many steps as the one that would take fewest. */
+static wick_status share_job(const struct pass *pass, struct slice *slice, struct job *job) {
+    int64_t fewest = -slice->steps;
+    if (!pass->ranks || !slice->ends_batch) return WICK_OK;
+    TRY(ranks_most(pass->ranks, RUNNING, &fewest, 1));
+    job->steps = slice->steps = (int)-fewest;
+    job->ranks = pass->ranks;
+    job->is_idle = slice->is_idle;
+    return WICK_OK;
+}
+
+static wick_status run_slice(struct pass *pass, struct program *program, struct slice *slice, struct walk *walk) {
     wick_model *model = pass->model;
-    int end = slice.first + slice.steps * slice.rows;
     struct feed feeds[MAX_FEEDS];
-    struct job job = {.steps = slice.steps};
+    struct job job = {.steps = slice->steps};
     if (pass->mode != MODE_PREDICT) {
-        job.partial = pass->gradients_only || (end % pass->batch && end < pass->set.rows);
+        job.partial = pass->gradients_only || !slice->ends_batch;
         job.optimizer = device_optimizer(model);
         job.optimizer.learning_rate = pass->learning_rate;
     }
     job.draws = (struct draws){random_key(model->seed, "draws"), walk->first_step + walk->place / pass->batch,
-                               walk->place % pass->batch};
-    TRY(supply_send(pass, slice, &job, feeds));
+                               slice->first % pass->batch};
+    TRY(supply_send(pass, *slice, &job, feeds));
+    TRY(share_job(pass, slice, &job));
     struct progress *seen = pass->mode == MODE_TRAIN || pass->steer ? &walk->seen : NULL;
-    bool is_timed = (pass->profile || pass->trace) && !walk->place;
+    bool is_timed = (pass->profile || pass->trace) && !walk->place && is_first_rank(pass->ranks);
     TRY(is_timed ? run_timed(pass, program, &job, seen) : run_job(model, program, &job, seen));
-    return supply_fetch(pass, slice, feeds);
+    return supply_fetch(pass, *slice, feeds);
 }
 
 static wick_status run_next(struct pass *pass, struct walk *walk) {
@@ -108,27 +122,40 @@ static wick_status run_next(struct pass *pass, struct walk *walk) {
     TRY(make_room(pass, first, &booking));
     if (!pass->is_running && pass->mode != MODE_PREDICT) TRY(start_progress(model, walk->tally));
     pass->is_running = true;
-    TRY(run_slice(pass, booking.program, booking.slice, walk));
+    TRY(run_slice(pass, booking.program, &booking.slice, walk));
 
-    int rows = booking.slice.steps * booking.slice.rows;
+    /* The other processes' shares count too. */
+    struct slice slice = booking.slice;
+    int rows = slice.first + slice.rows - first;
+    if (slice.ends_batch) rows = MIN(slice.steps * pass->batch - first % pass->batch, pass->set.rows - first);
     walk->place += rows;
     for (int i = 0; pass->mode != MODE_PREDICT && i < model->output_count; i++)
         walk->tally->items[i] += dataset_items(&pass->set, model, i, pass->order, first, rows);
     return WICK_OK;
 }
 
-static bool goes_on(struct pass *pass, const struct walk *walk) {
-    if (walk->place == pass->rows || walk->seen.fault) return false;
-    return !pass->steer || walk->place % pass->batch ||
-           pass->steer(pass->helm, pass, walk->place / pass->batch, &walk->seen);
+/* A pass stops only between batches, and then if any process wants to. */
+static wick_status run_jobs(struct pass *pass, struct walk *walk) {
+    TRY(compare_passes(pass, walk->place));
+    while (walk->place < pass->rows) {
+        if (walk->place % pass->batch == 0) {
+            int64_t stops = walk->seen.fault ||
+                            (pass->steer && !pass->steer(pass->helm, pass, walk->place / pass->batch, &walk->seen));
+            TRY(ranks_most(pass->ranks, STEERING, &stops, 1));
+            if (stops) break;
+        }
+        TRY(run_next(pass, walk));
+    }
+    return WICK_OK;
 }
 
 wick_status pass_run(struct pass *pass, struct tally *tally) {
     wick_model *model = pass->model;
     long long steps_done = pass->mode == MODE_TRAIN ? tally->rows / pass->batch : 0;
     struct walk walk = {tally, tally->rows, model->info.steps - steps_done, .seen.steps = -1};
-    wick_status status = WICK_OK;
-    while (!status && goes_on(pass, &walk)) status = run_next(pass, &walk);
+    wick_status status = run_jobs(pass, &walk);
+    if (pass->ranks) /* before waiting for a device that may itself be waiting for theirs */
+        status = ranks_meet(pass->ranks, (struct ballot){RETURNING, .status = status});
     bool has_run = pass->is_running;
     pass->is_running = false;
     tally->rows = walk.place;
@@ -137,7 +164,8 @@ wick_status pass_run(struct pass *pass, struct tally *tally) {
 
     /* Even after a failure, the model must know how many updates its weights have had. */
     struct kept_error error = keep_latest_error();
-    if (finish_progress(model, pass->mode, tally) == WICK_DIVERGED) return WICK_DIVERGED; /* that came first */
+    bool has_diverged = finish_progress(model, pass->mode, tally) == WICK_DIVERGED;
+    if (has_diverged && !(pass->ranks && pass->ranks->ended.status)) return WICK_DIVERGED; /* that came first */
     restore_error(&error);
     return status;
 }

@@ -33,6 +33,7 @@ struct pass {
     wick_model *model;
     struct pass *next; /* among the model's */
     enum mode mode;
+    struct ranks *ranks; /* those that share each batch; every process predicts on its own */
     int batch;
     bool shuffles;
     bool gradients_only; /* nothing is applied, and the model's `sums` are left holding the gradients */
@@ -96,12 +97,20 @@ void source_close(struct pass *pass);
 /* Makes the dataset and its order hold the row at that place of the pass, and gives its place among them. */
 wick_status source_reach(struct pass *pass, int place, int *place_in_set);
 
+/* ---- together.c ---- */
+
+/* Fails unless all processes are about to make the same pass, from that row on. */
+wick_status compare_passes(const struct pass *pass, int first_row);
+
 /* ---- supply.c ---- */
 
-/* The rows of one job: `steps` times `rows` of them, from place `first` of the order. */
+/* The rows of one job: `rows` of them from place `first` of the order, and as many of each later step's batch. */
 struct slice {
     const int *order;
     int first, steps, rows;
+    bool is_whole;   /* they are all of this process's share of a full batch */
+    bool ends_batch; /* they are the last of its share */
+    bool is_idle;    /* it has no share, and the one row only stands in */
 };
 
 /* The device memory that the slice's data needs, and taking it. */

@@ -24,11 +24,24 @@ void first_plan(struct pass *pass, bool repeats) {
         set_supply(pass, repeats && !pass->filling ? SUPPLY_RESIDENT : SUPPLY_STREAMED);
 }
 
-/* The next job: whole batches while there are any, and otherwise one part of one batch. */
+/* Where a process's share of a batch begins. It is rounded up, so that the first process always has rows. */
+static int share_start(const struct ranks *ranks, int rank, int rows) {
+    return (int)divide_up((size_t)rows * (size_t)rank, ranks ? (size_t)ranks->count : 1);
+}
+
+/* The next job: whole shares of batches while there are any, and otherwise one part of one. */
 static struct slice next_slice(const struct pass *pass, int first) {
-    int left = pass->set.rows - first, left_in_batch = MIN(pass->batch - first % pass->batch, left);
-    int rows = MIN(pass->part, left_in_batch), most = MIN(pass->most_steps, pass->job_steps);
-    return (struct slice){pass->order, first, rows == pass->batch ? MIN(left / pass->batch, most) : 1, rows};
+    int batch_start = first - first % pass->batch, left = pass->set.rows - batch_start;
+    int rank = pass->ranks ? pass->ranks->rank : 0, batch = MIN(pass->batch, left);
+    int begin = batch_start + share_start(pass->ranks, rank, batch);
+    int end = batch_start + share_start(pass->ranks, rank + 1, batch);
+    struct slice slice = {pass->order, MAX(first, begin), .steps = 1, .is_idle = begin == end};
+    slice.rows = MIN(pass->part, end - slice.first);
+    slice.ends_batch = slice.first + slice.rows == end;
+    slice.is_whole = slice.rows == end - begin && batch == pass->batch;
+    if (slice.is_whole) slice.steps = MIN(left / pass->batch, MIN(pass->most_steps, pass->job_steps));
+    if (slice.is_idle) slice.first = batch_start, slice.rows = 1;
+    return slice;
 }
 
 static bool updates(const struct pass *pass) {
@@ -172,7 +185,7 @@ static void log_plan(const struct pass *pass, const char *cause) {
     struct phrase plan = plan_phrase(pass), *said = &pass->model->said_plans[pass->mode];
     if (strcmp(plan.text, said->text) == 0) return;
     *said = plan;
-    device_log(pass->model->device, WICK_LOG_NOTE, "wick: memory is short, so %s (%s)", plan.text, cause);
+    device_log_own(pass->model->device, "memory is short, so %s (%s)", plan.text, cause);
 }
 
 static wick_status refuse(const struct pass *pass, const struct booking *booking) {

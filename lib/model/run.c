@@ -1,7 +1,7 @@
 /* The calls that take data through a model once, and change nothing: evaluate and predict. */
 #include "model/pass.h"
 
-wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const wick_run_opts *opts) {
+static wick_status evaluate(wick_model *model, wick_metrics *metrics, const wick_run_opts *opts) {
     wick_run_opts run;
     TRY(need_compiled(model));
     TRY(copy_sized_opts(&run, sizeof run, opts));
@@ -14,6 +14,10 @@ wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const w
     if (!status) tally_metrics(model, &tally, metrics);
     pass_close(&pass);
     return status;
+}
+
+wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const wick_run_opts *opts) {
+    return settle(model, RETURNING, evaluate(model, metrics, opts));
 }
 
 wick_arrays *wick_predict_with(wick_model *model, const wick_run_opts *opts) {

@@ -11,12 +11,11 @@ static wick_status name_the_step(const wick_model *model, wick_status status) {
 wick_status wick_train_batch(wick_model *model, wick_metrics *metrics, const wick_data *data) {
     struct pass pass;
     struct tally tally = {0};
-    TRY(need_compiled(model));
     wick_status status = pass_open(&pass, model, (struct errand){data, MODE_TRAIN, .batch = INT_MAX});
     if (!status) status = pass_run(&pass, &tally);
     if (!status && metrics) tally_metrics(model, &tally, metrics);
     pass_close(&pass);
-    return name_the_step(model, status);
+    return settle(model, RETURNING, name_the_step(model, status));
 }
 
 /* The sums of moving averages are no gradients, so the caller does not get them. They wait here for the next step. */
@@ -43,18 +42,17 @@ static wick_status read_sums(wick_model *model, struct tally *tally, wick_arrays
 }
 
 wick_arrays *wick_gradients(wick_model *model, wick_metrics *metrics, const wick_data *data) {
-    wick_arrays *gradients = need_compiled(model) ? NULL : arrays_new();
-    if (!gradients) return NULL;
-
+    wick_arrays *gradients = NULL;
     struct pass pass;
     struct tally tally = {0};
     wick_status status = pass_open(&pass, model, (struct errand){data, MODE_TRAIN, .batch = INT_MAX});
     pass.gradients_only = true;
     if (!status) status = pass_run(&pass, &tally);
-    if (!status) status = read_sums(model, &tally, gradients);
+    if (!status) gradients = arrays_new();
+    if (!status) status = gradients ? read_sums(model, &tally, gradients) : failure();
     if (!status && metrics) tally_metrics(model, &tally, metrics);
     pass_close(&pass);
-    return arrays_unless(status, gradients);
+    return arrays_unless(settle(model, RETURNING, status), gradients);
 }
 
 static wick_status write_sums(wick_model *model, const wick_array *gradients, int count) {

@@ -30,9 +30,19 @@ static size_t scales_bytes(const struct pass *pass, int steps) {
     return pool_block_bytes((size_t)steps * (size_t)pass->model->output_count * sizeof(struct loss_scale));
 }
 
+/* A process's shares of several batches are not next to each other in the pass's order. */
+static bool lists_rows(const struct pass *pass) {
+    return pass->supply == SUPPLY_RESIDENT || (pass->supply == SUPPLY_IN_PLACE && pass->ranks);
+}
+
+static int row_of(const struct pass *pass, struct slice slice, int step, int row) {
+    int place = slice.first + step * pass->batch + row;
+    return slice.order ? slice.order[place] : place;
+}
+
 static size_t job_bytes(const struct pass *pass, struct slice slice) {
     size_t rows = (size_t)slice.steps * (size_t)slice.rows, bytes = scales_bytes(pass, slice.steps);
-    if (pass->supply == SUPPLY_RESIDENT) return bytes + rows * sizeof(int);
+    if (lists_rows(pass)) return bytes + rows * sizeof(int);
     for (const struct column *column = pass->set.columns; column < columns_end(pass); column++)
         bytes += pass->supply == SUPPLY_STREAMED ? pool_block_bytes(rows * column->bytes) : 0;
     return bytes;
@@ -40,7 +50,7 @@ static size_t job_bytes(const struct pass *pass, struct slice slice) {
 
 /* Room for the longest job that there will be, so that the block never has to grow while the device is busy. */
 static size_t longest_job_bytes(const struct pass *pass, struct slice slice) {
-    if (slice.rows == pass->batch) slice.steps = MIN(pass->job_steps, pass->set.rows / pass->batch);
+    if (slice.is_whole) slice.steps = MIN(pass->job_steps, pass->set.rows / pass->batch);
     return job_bytes(pass, slice);
 }
 
@@ -92,7 +102,7 @@ static size_t gather_rows(const struct pass *pass, struct slice slice, size_t us
     for (const struct column *column = pass->set.columns; column < columns_end(pass); column++) {
         *feeds++ = (struct feed){(char *)pass->data.at + offset, column->bytes};
         for (size_t i = 0; column->at && !column->is_result && i < rows; i++) {
-            size_t place = (size_t)slice.first + i, row = slice.order ? (size_t)slice.order[place] : place;
+            size_t row = (size_t)row_of(pass, slice, (int)i / slice.rows, (int)i % slice.rows);
             memcpy(pass->staging + offset + i * column->bytes, column->at + row * column->stride, column->bytes);
             used = offset + (i + 1) * column->bytes;
         }
@@ -109,19 +119,21 @@ wick_status supply_send(struct pass *pass, struct slice slice, struct job *job, 
         write_scales(pass, slice, (struct loss_scale *)pass->staging);
         job->scales = (const struct loss_scale *)at;
     }
+    if (lists_rows(pass)) {
+        job->order = (const int *)(at + used);
+        for (int step = 0; step < slice.steps; step++)
+            for (int row = 0; row < slice.rows; row++, used += sizeof(int))
+                *(int *)(pass->staging + used) = row_of(pass, slice, step, row);
+    }
     switch (pass->supply) {
     case SUPPLY_IN_PLACE:
         for (const struct column *column = pass->set.columns; column < columns_end(pass); column++)
             *feeds++ = (struct feed){column->at, column->stride};
+        if (lists_rows(pass)) return WICK_OK;
         job->order = slice.order;
         job->first = slice.first;
         return WICK_OK;
-    case SUPPLY_RESIDENT:
-        TRY(send_resident(pass, feeds));
-        job->order = (const int *)(at + used);
-        for (int place = slice.first; place < slice.first + slice.steps * slice.rows; place++, used += sizeof(int))
-            *(int *)(pass->staging + used) = slice.order ? slice.order[place] : place;
-        break;
+    case SUPPLY_RESIDENT: TRY(send_resident(pass, feeds)); break;
     case SUPPLY_STREAMED: used = gather_rows(pass, slice, used, feeds); break;
     }
     return pass->model->device->backend->write(pass->model->queue, at, pass->staging, used);

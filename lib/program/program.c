@@ -152,6 +152,7 @@ const char *op_name(const struct op *op) {
         [OP_NORMALIZE] = "normalize",
         [OP_NORMALIZE_BACKWARD] = "normalize_backward",
         [OP_MOMENTS] = "moments",
+        [OP_TOTAL] = "total",
         [OP_STATISTICS] = "statistics",
         [OP_STATISTICS_BACKWARD] = "statistics_backward",
         [OP_GATHER] = "gather",

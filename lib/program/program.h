@@ -66,10 +66,11 @@ enum op_kind {
     OP_SUM_POOL, /* x -> y, the sum of each window */
     OP_SPREAD,   /* y -> x, where each cell gets the sum of the windows that hold it */
 
-    /* norm.h has the formulas. The last three work on a whole batch, in `width` channels, and give TENSOR_SCRATCH. */
+    /* norm.h has the formulas. The last four work on a whole batch, in `width` channels, and give TENSOR_SCRATCH. */
     OP_NORMALIZE,           /* x -> y, [each position's scale] */
     OP_NORMALIZE_BACKWARD,  /* dy, y, scales -> dx */
     OP_MOMENTS,             /* a, b, [mask of positions] -> their moments */
+    OP_TOTAL,               /* moments, [the total before] -> the moments of all processes, in one part */
     OP_STATISTICS,          /* [moments], [gamma], [beta], mean, variance -> scale, shift, [the last two's changes] */
     OP_STATISTICS_BACKWARD, /* moments, [gamma], the gradient's moments -> scale, shift, [d gamma], [d beta] */
 
@@ -217,7 +218,7 @@ static inline bool is_whole_lstm(const struct op *op) {
 }
 
 static inline bool is_batch_op(const struct op *op) {
-    return op->kind == OP_MOMENTS || op->kind == OP_STATISTICS || op->kind == OP_STATISTICS_BACKWARD;
+    return op->kind >= OP_MOMENTS && op->kind <= OP_STATISTICS_BACKWARD;
 }
 
 /* Adds an OP_MOMENTS, and returns its result. */

@@ -89,6 +89,18 @@ find_package() {
     grep "^wick_DIR.*$PWD/unpacked" build/CMakeCache.txt
 }
 
+# Neither the library nor the package needs MPI, and yet a user's unchanged program trains under a launcher.
+launcher() {
+    readelf -d "$libraries/libwick.so" | lacks 'mpi|nccl'
+    dpkg-deb --field "$(package)" Depends | lacks mpi
+    dpkg-deb --extract "$(package)" unpacked
+    build_users_project -DCMAKE_PREFIX_PATH="$PWD/unpacked/usr"
+    for program in build/train_shared build/train_static; do
+        WICK_DEVICE=cpu mpirun --allow-run-as-root --oversubscribe -n 2 "$program" 2>said
+        grep '2 processes share each batch' said
+    done
+}
+
 # A machine that has the package and what it depends on, and so no CUDA.
 bare_machine() {
     "$here/sysroot.sh" bare "$(dpkg --print-architecture)" "$(dpkg-deb --field "$(package)" Depends)"
@@ -130,7 +142,7 @@ aarch64() {
 }
 
 checks=("${@:2}")
-((${#checks[@]})) || checks=(exports header pkg_config programs find_package bare_machine fetch_content aarch64)
+((${#checks[@]})) || checks=(exports header pkg_config programs find_package launcher bare_machine fetch_content aarch64)
 failed=0
 for check in "${checks[@]}"; do
     mkdir "$scratch/as_$check"

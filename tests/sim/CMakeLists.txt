@@ -45,6 +45,11 @@ target_compile_definitions(sim_nvrtc PRIVATE
     SIM_COMPILER="${WICK_SIM_COMPILER}" SIM_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}" SIM_TOOLS_HASH="${tools_hash}")
 
 add_stand_in(nvidia-ml 1 nvml.c)
+find_path(nccl_include nccl.h HINTS ${WICK_CUDA_INCLUDES} NO_CACHE)
+if(nccl_include)
+    add_stand_in(nccl 2 nccl.c)
+    target_include_directories(sim_nccl SYSTEM PRIVATE ${nccl_include})
+endif()
 add_stand_in(cublasLt ${cuda_major} cublaslt.c)
 add_stand_in(cudnn 9 cudnn.c cudnn_graph.c cudnn_conv.c cudnn_rnn.c cudnn_lstm.c)
 foreach(part graph ops adv cnn heuristic engines_precompiled engines_runtime_compiled)

@@ -220,8 +220,9 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     EXPECT(executable, "executable graph");
     TRY(resolve_stream(&stream));
     if (stream->capture) return spoil_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, __func__);
-    TRY(sim_submit(stream, a_graph, replay, executable, sizeof(void *)));
     graph_of(executable)->users++;
-    sim_counters.graph_launches++;
-    return CUDA_SUCCESS;
+    const CUresult status = sim_submit(stream, a_graph, replay, executable, sizeof(void *));
+    graph_of(executable)->users -= status != CUDA_SUCCESS;
+    sim_counters.graph_launches += status == CUDA_SUCCESS;
+    return status;
 }

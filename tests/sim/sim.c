@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 struct wick_sim_counters sim_counters;
-bool driver_started;
+bool driver_started, sim_is_eager;
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static bool forked;
@@ -200,7 +200,8 @@ __attribute__((destructor)) static void write_report(void) {
     if (!file) return;
 #define LINE(name) fprintf(file, #name " %ld\n", sim_counters.name)
     LINE(held_bytes), LINE(peak_bytes), LINE(live_objects), LINE(allocations), LINE(calls), LINE(injected_failures);
-    LINE(kernel_launches), LINE(vendor_launches), LINE(graph_launches), LINE(compiles);
+    LINE(kernel_launches), LINE(vendor_launches), LINE(graph_launches), LINE(captured_exchanges);
+    LINE(compiles);
     LINE(waits), LINE(drains), LINE(complaints);
     fclose(file);
 }

@@ -28,6 +28,9 @@ struct sim_card {
 
 extern struct wick_sim_counters sim_counters;
 
+/* Whether work runs as soon as it is queued. Another process's card may be waiting for it, and cannot make it run. */
+extern bool sim_is_eager;
+
 const struct sim_card *sim_card(void);
 long sim_setting(const char *name, long fallback);
 bool sim_setting_has(const char *name, const char *word);

@@ -87,7 +87,7 @@ static void append(CUstream stream, struct entry entry) {
     *copy = entry;
     *(stream->first ? &stream->last->next : &stream->first) = copy;
     stream->last = copy;
-    run_until(stream, ++stream->queued - MOST_QUEUED);
+    run_until(stream, ++stream->queued - (sim_is_eager ? 0 : MOST_QUEUED));
 }
 
 /* The null stream and the blocking streams wait for each other. */

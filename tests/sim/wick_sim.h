@@ -15,6 +15,7 @@ struct wick_sim_counters {
     long kernel_launches;        /* calls of cuLaunchKernel, captured or not */
     long vendor_launches;        /* convolutions, RNN passes and products, captured or not */
     long graph_launches;
+    long captured_exchanges; /* all-reduces that were recorded in a graph */
     long compiles;
     long waits;      /* times the host waited for queued work */
     long drains;     /* the waits that left their stream with nothing to do */

@@ -17,10 +17,13 @@ enum { ALL_FLAGS = 2 * MAX_FLAGS, FIRST_LONG_FLAG = 256, HELP_COLUMN = 29 };
 void usage_error(const char *command, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "%s: ", command);
-    vfprintf(stderr, format, arguments);
-    fprintf(stderr, "\nTry '%s --help'.\n", command);
+    if (is_first_process()) {
+        fprintf(stderr, "%s: ", command);
+        vfprintf(stderr, format, arguments);
+        fprintf(stderr, "\nTry '%s --help'.\n", command);
+    }
     va_end(arguments);
+    wick_agree(NULL, "its command line is wrong");
     exit(EXIT_USAGE);
 }
 
@@ -163,6 +166,7 @@ struct command_line parse_command_line(const struct usage *usage, int argc, char
     for (; own < MAX_FLAGS && usage->flags[own].name; own++) flags[own] = usage->flags[own];
     memcpy(flags + own, common, sizeof common);
 
+    if (!is_first_process() && !freopen("/dev/null", "w", stdout)) exit(EXIT_FAILURE);
     static char *help; /* static, so that an exit from the parser leaks nothing */
     help = help_text(usage, flags);
     read_flags(usage->command, flags, argc, argv);

@@ -7,19 +7,38 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What any process but the first would have said last. If it then fails, that is why. */
+static char unsaid[2048] = "it has failed";
+
+bool is_first_process(void) {
+    return wick_rank(NULL) == 0;
+}
+
 void say(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "%s: ", program_invocation_short_name);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    if (is_first_process()) {
+        fprintf(stderr, "%s: ", program_invocation_short_name);
+        vfprintf(stderr, format, arguments);
+        fputc('\n', stderr);
+    } else {
+        vsnprintf(unsaid, sizeof unsaid, format, arguments);
+    }
     va_end(arguments);
+}
+
+bool all_did(bool succeeded) {
+    if (wick_ranks(NULL) == 1) return succeeded;
+    wick_status status = wick_agree(NULL, succeeded ? NULL : unsaid);
+    if (status == WICK_DEVICE_ERROR && !succeeded && !is_first_process()) /* the first may not have heard */
+        fprintf(stderr, "%s: process %d: %s\n", program_invocation_short_name, wick_rank(NULL), unsaid);
+    return succeeded && wick_did(status == WICK_OK);
 }
 
 void *or_exit(void *allocated) {
     if (allocated) return allocated;
     say("out of memory on the host; use less data or a smaller batch");
-    exit(EXIT_FAILURE);
+    exit(exit_status(false));
 }
 
 void *zeroed(size_t count, size_t size) {
@@ -65,7 +84,7 @@ void print_json(json_t *object) {
 }
 
 FILE *create_file(const char *path) {
-    FILE *file = fopen(path, "w");
+    FILE *file = fopen(is_first_process() ? path : "/dev/null", "w");
     if (!file) say("cannot write %s: %s", path, strerror(errno));
     return file;
 }
@@ -78,5 +97,5 @@ bool close_file(FILE *file, const char *path) {
 
 int exit_status(bool succeeded) {
     bool written = close_file(stdout, "the results to standard output");
-    return succeeded && written ? EXIT_SUCCESS : EXIT_FAILURE;
+    return all_did(succeeded && written) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

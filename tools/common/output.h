@@ -7,6 +7,12 @@
 #include <stdio.h>
 #include <wick.h>
 
+/* Of the processes that a launcher starts, only the first prints and writes files. */
+bool is_first_process(void);
+
+/* Whether every process succeeded. All must ask, and the first says why another did not. */
+bool all_did(bool succeeded);
+
 /* Prints one line on standard error, after the program's name. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 

@@ -49,6 +49,7 @@ static bool make_folder(const char *folder) {
 }
 
 bool prepare_output(const struct training *training) {
+    if (!is_first_process()) return true;
     if (training->out_is_folder && !make_folder(training->out)) return false;
     char *path = model_path(training);
     bool writable = wick_did(wick_check_writable(path) == WICK_OK);
@@ -119,7 +120,7 @@ static void print_record(json_t *record) {
 /* The history goes first: a run that is killed between the two has a row too many, which resuming drops. */
 static bool save(const struct run *run) {
     bool has_history = run->training->out_is_folder && json_array_size(run->history) > 0;
-    if (has_history && !write_history(run->history, run->training->out)) return false;
+    if (!all_did(!has_history || !is_first_process() || write_history(run->history, run->training->out))) return false;
     char *path = model_path(run->training);
     bool saved = wick_did(wick_save(run->model, path) == WICK_OK);
     free(path);
@@ -162,17 +163,19 @@ bool end_run(struct run *run, wick_status status) {
     const struct training *training = run->training;
     int epochs = wick_info(run->model)->epochs;
     bool saved = wick_did(status == WICK_OK) && !run->save_failed && save(run);
-    if (saved && caught_signal && training->out_is_folder && json_array_size(run->history) == 0)
+    bool stopped = saved && wick_agree(NULL, caught_signal ? "it was stopped" : NULL) != WICK_OK; /* on any process */
+    if (stopped && is_first_process() && training->out_is_folder && json_array_size(run->history) == 0)
         remove_history(training->out); /* it is another run's */
     json_decref(run->history);
     handle_signals(SIG_DFL);
 
-    if (saved && caught_signal) {
+    if (stopped) {
         say("stopped, and saved in %s; to go on, add --resume --epochs %d", training->out, run->last_epoch);
         fflush(stdout);
-        raise(caught_signal);
+        wick_agree(NULL, NULL); /* The launcher ends all when one ends, so none does until that is said. */
+        raise(caught_signal ? caught_signal : SIGTERM);
     } else if (saved && training->resume && epochs > 0 && !run->has_trained) {
         say("the model is at epoch %d already; unless it stopped early, raise --epochs to train it more", epochs);
     }
-    return saved && !caught_signal;
+    return saved && !stopped;
 }

@@ -154,6 +154,15 @@ static void write_moments(struct writer *w, const struct op *op) {
                address(w, op->in[1]).text, address(w, op->in[2]).text, address(w, op->out[0]).text);
 }
 
+static void write_total(struct writer *w, const struct op *op) {
+    w->header = "sums.cuh";
+    w->stage->threads = PLAIN_THREADS;
+    w->stage->blocks[0] = (int)divide_up(2 * (size_t)op->width + 1, PLAIN_THREADS / 32);
+    write_line(w, "add_parts({(double *)%s, %s, %s}, (double *)%s);", address(w, op->in[0]).text,
+               variable(w, op->width).text, variable(w, moment_parts(w->program, op->in[0], op->width)).text,
+               address(w, op->out[0]).text);
+}
+
 static void write_statistics(struct writer *w, const struct op *op) {
     struct code sizes = code_of("%s, %s", variable(w, op->width).text,
                                 variable(w, moment_parts(w->program, op->in[0], op->width)).text);
@@ -198,6 +207,7 @@ void write_layer_kernel(struct writer *w) {
         [BY_RECURRENCE] = write_recurrence,
         [BY_COLUMN_SUMS] = write_column_sums,
         [BY_MOMENTS] = write_moments,
+        [BY_TOTAL] = write_total,
         [BY_STATISTICS] = write_statistics,
         [BY_TABLE_SCATTER] = write_table_scatter,
     };

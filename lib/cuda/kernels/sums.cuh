@@ -52,6 +52,14 @@ OP void sum_moments(int lines, int width, int abreast, const float *a, const flo
     if (column == 0) moments[2 * width * parts + blockIdx.y] = s.count;
 }
 
+/* Makes the moments one part, ready to be added to those of other processes. A warp takes each line. */
+OP void add_parts(moments m, double *totals) {
+    int line = blockIdx.x * WARPS + thread() / WARP;
+    if (line > 2 * m.width) return;
+    double total = total_of(m, line);
+    if (is_first_lane()) totals[line] = total;
+}
+
 /* A warp takes each channel. */
 OP void finish_statistics(bool back, batch_norm n) {
     int channel = blockIdx.x * WARPS + thread() / WARP;
