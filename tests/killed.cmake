@@ -1,0 +1,1 @@
+wick_test(killed SOURCES killed_test.c)
