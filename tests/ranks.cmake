@@ -10,10 +10,10 @@ set(launching OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none
     OMPI_MCA_mpi_yield_when_idle=1 ASAN_OPTIONS=detect_leaks=0)
 
-# The time limit makes a hang a failure.
+# The time limit makes a hang a failure. Launchers that run at once can remove each other's temporary folder.
 function(ranks_test name)
     wick_test(${name} ${ARGN} ENVIRONMENT ${launching})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 900 PROCESSORS 2)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 900 PROCESSORS 2 RESOURCE_LOCK launcher)
 endfunction()
 
 wick_test_program(ranks_test ranks/ranks_test.c)
@@ -59,6 +59,8 @@ if(TARGET sim_nccl)
         ENVIRONMENT WICK_SIM_SOURCES=${kept}/sources WICK_CACHE=${kept}/cache)
     set_tests_properties(ranks_shared_card PROPERTIES FIXTURES_REQUIRED kernels_cold FIXTURES_SETUP kernels_sources)
 
+    ranks_test(ranks_buckets CARD SOURCES ranks/buckets_test.c
+        COMMAND ${WICK_MPIRUN} -n 1 $<TARGET_FILE:ranks_buckets> ENVIRONMENT WICK_MPI=always)
     ranks_test(ranks_programs_card SIMULATED COMMAND $<TARGET_FILE:ranks_programs> cards_*)
     set_tests_properties(ranks_shared_card ranks_programs_card PROPERTIES DEPENDS ${before})
 endif()

@@ -186,13 +186,14 @@ bool predict_command(int argc, char **argv) {
     };
     struct command_line line = parse_command_line(&usage, argc, argv);
     for (int i = 0; i < line.operand_count; i++) check_out(usage.command, out, line.operands[i]);
-    if (!wick_did(wick_check_writable(out) == WICK_OK)) return false;
+    if (is_first_process() && !wick_did(wick_check_writable(out) == WICK_OK)) return false;
 
     struct files files = {0};
     wick_model *model = open_model(&line, line.operands[0]);
     bool read = model && read_files(&line, model, false, &files);
-    wick_arrays *outputs = read ? wick_predict(model, &files.data, .batch_size = batch_size) : NULL;
-    bool written = read && wick_did(outputs && write_predictions(out, outputs));
+    bool predicts = read && is_first_process();
+    wick_arrays *outputs = predicts ? wick_predict(model, &files.data, .batch_size = batch_size) : NULL;
+    bool written = predicts ? wick_did(outputs && write_predictions(out, outputs)) : read;
     wick_arrays_free(outputs);
     free_files(&files);
     wick_model_free(model);

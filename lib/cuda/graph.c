@@ -201,14 +201,18 @@ static wick_status launch_one_by_one(struct step *step, const struct job *job) {
 }
 
 /* A recording can fail through no fault of the step's: any thread of the process spoils it by waiting for the whole
- * card, as cuDNN and cuBLASLt do when a handle is freed. Nothing has run by then, so the job can go on without it. */
-static bool try_capture(struct step *step, const struct job *job, int steps, CUgraphExec *graph) {
-    if (!capture(step, job, steps, graph)) return true;
-    if (!step->missed_graph)
-        device_log(step->queue->base.device, WICK_LOG_NOTE,
-                   "wick: a step could not be recorded, so it runs kernel by kernel until it can: %s", wick_error());
-    step->missed_graph = true;
-    return false;
+ * card, as cuDNN and cuBLASLt do when a handle is freed. Nothing has run by then, so the job can go on without it.
+ * Then the other processes must too. */
+static wick_status try_capture(struct step *step, const struct job *job, int steps, CUgraphExec *graph) {
+    int64_t missed = capture(step, job, steps, graph) != WICK_OK;
+    if (missed && !step->missed_graph)
+        device_log_own(step->queue->base.device,
+                       "a step could not be recorded, so it runs kernel by kernel until it can: %s", wick_error());
+    step->missed_graph |= missed;
+    TRY(ranks_most(job->ranks, EXCHANGING, &missed, 1));
+    if (missed && *graph) driver.cuGraphExecDestroy(*graph);
+    if (missed) *graph = NULL;
+    return WICK_OK;
 }
 
 /* A program's first step is launched kernel by kernel. The vendor's libraries need that, and a shape that never comes
@@ -225,7 +229,8 @@ wick_status run_steps(struct step *step, const struct job *job) {
     while (left) {
         int steps = left >= LONG_GRAPH_STEPS ? LONG_GRAPH_STEPS : 1;
         CUgraphExec *graph = steps > 1 ? &step->many_steps : &step->one_step;
-        if (!*graph && !try_capture(step, job, steps, graph)) break;
+        if (!*graph) TRY(try_capture(step, job, steps, graph));
+        if (!*graph) break;
         TRY(CU(cuGraphLaunch, *graph, step->queue->stream));
         left -= steps;
     }

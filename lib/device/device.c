@@ -134,6 +134,6 @@ int wick_ranks(const wick_device *device) {
 wick_status wick_agree(wick_device *device, const char *problem) {
     struct ranks *ranks = device ? device->ranks : NULL;
     if (!device) TRY(ranks_join(NULL, &ranks));
-    if (ranks && ranks->ended.status) return ranks_settle(ranks, AGREEING, WICK_OK);
+    if (ranks && ranks->is_cut_off) return ranks_settle(ranks, AGREEING, WICK_OK);
     return ranks_settle(ranks, AGREEING, problem ? fail(WICK_INVALID, "%s", problem) : WICK_OK);
 }

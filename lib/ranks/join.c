@@ -67,7 +67,7 @@ static bool take_leave(struct ranks *ranks) {
 
 /* A process that exits without ending MPI has the launcher end the others. */
 static void leave_world(void) {
-    if (starter == os_process() && !mpi_has_ended() && (!world || take_leave(world))) mpi.Finalize();
+    if (starter == os_process() && !mpi_has_ended() && world && take_leave(world)) mpi.Finalize();
 }
 
 static wick_status join_world(struct ranks **ranks) {

@@ -111,6 +111,12 @@ static void cards_exchange_inside_the_graph(void **state) {
     assert_said("1 process takes each batch, and adds gradients through NCCL");
 }
 
+static void cards_all_do_without_a_graph_if_one_cannot_record(void **state) {
+    (void)state;
+    succeeds(ON_CARDS MPIRUN " -n 1 wick check " CASE " : -n 1 env WICK_SIM_BROKEN=capture:run wick check " CASE);
+    assert_said("process 1: a step could not be recorded");
+}
+
 static void cards_fall_back_on_mpi(void **state) {
     (void)state;
     succeeds(ON_CARDS TWO "wick check --device gpu:1 " CASE);
@@ -155,6 +161,7 @@ int main(int argc, char **argv) {
         PROGRAM_TEST(cpu_a_signal_to_one_process_leaves_a_whole_checkpoint),
         PROGRAM_TEST(two_hosts_train_the_denoiser_over_tcp),
         PROGRAM_TEST(cards_exchange_inside_the_graph),
+        PROGRAM_TEST(cards_all_do_without_a_graph_if_one_cannot_record),
         PROGRAM_TEST(cards_fall_back_on_mpi),
         PROGRAM_TEST(cards_count_nccl_towards_the_limit),
         PROGRAM_TEST(cards_a_failing_one_ends_the_call_on_all),
