@@ -8,7 +8,7 @@ endif()
 # Open MPI does not free all that it allocates.
 set(launching OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none
-    OMPI_MCA_mpi_yield_when_idle=1 ASAN_OPTIONS=detect_leaks=0)
+    OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_odls_base_sigkill_timeout=0 ASAN_OPTIONS=detect_leaks=0)
 
 # The time limit makes a hang a failure. Launchers that run at once can remove each other's temporary folder.
 function(ranks_test name)
@@ -46,7 +46,11 @@ endif()
 if(TARGET sim_nccl)
     set(on_cards ${CMAKE_COMMAND} -E env WICK_SIM_CARDS=4 ${WICK_MPIRUN})
     set(before conformance_gpu_auto) # Each finds most kernels compiled, which all its processes would otherwise do.
-    foreach(count 2 3 4)
+    set(counts 2 3 4)
+    if(WICK_SANITIZE)
+        set(counts 2) # The others run the same code, and would take minutes.
+    endif()
+    foreach(count ${counts})
         ranks_test(ranks_nccl_${count} SIMULATED
             COMMAND ${on_cards} -n ${count} $<TARGET_FILE:ranks_test> gpu ${WICK_CASES})
         set_tests_properties(ranks_nccl_${count} PROPERTIES DEPENDS ${before})

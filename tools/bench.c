@@ -28,7 +28,7 @@ static bool time_epoch(void *user, const wick_epoch *epoch) {
     struct stopwatch *watch = user;
     double elapsed = now() - watch->start;
     watch->epochs++;
-    if (elapsed < SPAN_SECONDS) return true;
+    if (elapsed < SPAN_SECONDS || !is_first_process()) return true; /* one clock decides for all */
 
     watch->step_seconds[watch->spans++] = elapsed / watch->epochs / watch->batches;
     watch->start += elapsed;
@@ -115,12 +115,10 @@ static bool make_data(wick_model *model, const struct workload *workload, uint64
     return true;
 }
 
-/* Keeps the time of the latest epoch. */
+/* Keeps the time of the latest epoch, which is the same on every process. */
 static bool lap(void *user, const wick_epoch *epoch) {
-    (void)epoch;
     struct stopwatch *watch = user;
-    watch->step_seconds[0] = now() - watch->start;
-    watch->start += watch->step_seconds[0];
+    watch->step_seconds[0] = epoch->seconds;
     return true;
 }
 

@@ -56,6 +56,7 @@ static void print_mean(struct score sum, int count, bool json) {
 }
 
 bool report(const struct training *training, const struct codec *codec, const char *const *paths, int count) {
+    if (!is_first_process()) return true;
     struct names names = begin_names(training->out, paths, count);
     struct score sum = {0}, score = {0};
     int done = 0;

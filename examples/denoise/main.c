@@ -84,6 +84,7 @@ static bool train(const struct training *training, wick_model *model, struct ima
 
 /* Cleans a few images that the model was not trained on, and draws them. */
 static bool show(wick_model *model, struct images *images, const char *folder) {
+    if (!is_first_process()) return true;
     if (images->are_photos && !read_sample(&images->photos.test)) return false;
     struct pairs few = images->are_photos ? images->photos.test.batch : images->idx.test;
     if (few.count > PICTURE_COLUMNS) few.count = PICTURE_COLUMNS;
@@ -114,8 +115,9 @@ int main(int argc, char **argv) {
     wick_model *model = NULL;
 
     wick_device *device = wick_open(&options.training.line.device);
-    bool done = wick_did(device != NULL) && load_earlier_model(&options.training, device, &model) &&
-                (options.apply ? apply(&options, model) : learn(&options, device, &model, &images));
+    bool done =
+        wick_did(device != NULL) && load_earlier_model(&options.training, device, &model) &&
+        (options.apply ? !is_first_process() || apply(&options, model) : learn(&options, device, &model, &images));
     free_images(&images);
     wick_model_free(model);
     wick_close(device);

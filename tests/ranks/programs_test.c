@@ -47,6 +47,9 @@ static void cpu_the_other_programs_print_once(void **state) {
     (void)state;
     succeeds(TWO "wick-lstm --json --epochs 1");
     assert_int_equal(printed_lines(), 1);
+    succeeds(TWO "wick bench --json \"$SOURCE\"/bench/models/denoise.json:8");
+    assert_int_equal(printed_lines(), 1);
+    assert_true(printed_number(0, "step_us") > 0);
     succeeds(TWO "wick check --json " CASE);
     assert_int_equal(printed_lines(), 1);
     succeeds(TWO "wick fit --no-such-flag 2>&1 | grep -c Try");
