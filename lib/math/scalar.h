@@ -21,8 +21,7 @@ SCALAR float tanh_of(float x) {
  * With x = n ln 2 + r, this gives 2^n in `power` and returns e^r - 1 from its Taylor series. */
 SCALAR float split_exp(float x, float *power) {
     const float rounder = 12582912.0F; /* 1.5 x 2^23: adding it leaves a whole number in the low bits */
-    x = x < -87.0F ? -87.0F : x;
-    x = x > 87.0F ? 87.0F : x;
+    x = fabsf(x) > 87.0F ? copysignf(87.0F, x) : x;
     float shifted = x * 1.44269504F + rounder, n = shifted - rounder;
     float r = x - n * 0.693145752F - n * 1.42860677e-6F;
     unsigned bits;
@@ -86,8 +85,13 @@ SCALAR float softplus_of(float x) {
 /* The element-wise activations, numbered as in wick.h. */
 enum activation { LINEAR, RELU, LEAKY_RELU, SIGMOID, TANH, GELU, SILU };
 
+/* The normal distribution's share below x, to within 1e-7: Abramowitz and Stegun's 7.1.26, which unlike erff
+ * vectorises. */
 SCALAR float normal_below(float x) {
-    return 0.5F * (1 + erff(x * 0.707106781F));
+    float t = 1 / (1 + 0.231641888F * fabsf(x));
+    float series = 0.254829592F + t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F)));
+    float tail = 0.5F * t * series * exp_of(-0.5F * x * x);
+    return x < 0 ? tail : 1 - tail;
 }
 
 /* A NaN stays a NaN in each of these, so that it reaches the loss and is reported. */
