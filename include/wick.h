@@ -2,10 +2,13 @@
  *
  * Options. Functions that end in `_with` take a struct of options, in which zero means the default. The macro of the
  * same name without `_with` fills that struct from keywords:  wick_dense(m, x, .units = 10).  C++ and other languages
- * call the function, with `size_` set to the size of the struct.
+ * call the function, with `size_` set to the size of the struct; they cannot use WICK_SHAPE or WICK_ARRAY.
  *
  * Errors. A call that fails returns a status other than WICK_OK, or NULL, and wick_error() says why. wick never exits
  * or aborts. Building a model is the exception to checking each call: the first error is kept for wick_compile().
+ *
+ * Ownership. wick copies what it keeps of its arguments, except a device's `log_user`. The caller frees each
+ * wick_device, wick_model, wick_arrays and wick_image_list that a call returns. Other pointers are wick's.
  *
  * Threads. A model belongs to one thread at a time. Any number of models and threads may share a device.
  *
@@ -45,7 +48,8 @@ typedef enum {
     WICK_DIVERGED,     /* training reached a NaN or an infinity; the weights are those before that step */
 } wick_status;
 
-/* The message and the status of this thread's latest failure. The text lasts until the next one. */
+/* The message and the status of this thread's latest failure, or "" and WICK_OK. Success does not clear them, so test
+ * what a call returns. The text lasts until the next failure. */
 const char *wick_error(void);
 wick_status wick_error_status(void);
 
@@ -92,17 +96,19 @@ typedef struct {
     const void *communicator; /* the address of an MPI_Comm whose processes train together [the launcher's] */
 } wick_device_opts;
 
-/* Opens a device, and logs which and why. `opts` may be NULL. It takes no memory for models until they run. */
+/* Opens a device, for wick_close(), and logs which and why. `opts` may be NULL. It takes no memory for models until
+ * they run. It returns NULL if an option or a variable is wrong, or if a GPU that was asked for cannot be used. */
 wick_device *wick_open_with(const wick_device_opts *opts, size_t opts_size);
 #define wick_open(...) wick_open_with(__VA_ARGS__, sizeof(wick_device_opts))
 
 /* Closes the device, once the last of its models is freed too. NULL is allowed. */
 void wick_close(wick_device *device);
 
-/* "cpu" or "gpu:N". */
+/* "cpu" or "gpu:N", which lasts as long as the device; "" for NULL. */
 const char *wick_device_name(const wick_device *device);
 
-/* Reads "512M", "1.5G" or "4096" into `bytes` (binary units), or "25%" into `share`; the other becomes 0. */
+/* Reads "512M", "1.5G" or "4096" into `bytes` (binary units), or "25%" into `share`; the other becomes 0. Any other
+ * text is WICK_INVALID. */
 wick_status wick_parse_size(const char *text, size_t *bytes, double *share);
 
 typedef struct {
@@ -112,6 +118,7 @@ typedef struct {
     size_t peak_without_data; /* the most ever in use, in whole pages, not counting copies of the caller's data */
 } wick_memory_use;
 
+/* What all models on the device use together; zeros for NULL. */
 wick_memory_use wick_memory(wick_device *device);
 
 /* Gives back every page that is not in use. Freeing a model does this too. */
@@ -144,6 +151,7 @@ typedef struct {
     int size[WICK_MAX_RANK];
 } wick_shape;
 
+/* A shape from its sizes:  WICK_SHAPE(28, 28, 1). */
 #define WICK_SHAPE(...) ((wick_shape){(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}})
 
 /* Bytes given where floats are wanted are pixels, and are scaled to 0..1 on the device. As ids they keep their value.
@@ -159,7 +167,8 @@ typedef struct {
     size_t row_stride; /* elements from one row's start to the next; rows may overlap [one whole row] */
 } wick_array;
 
-/* An array whose type follows from the pointer:  WICK_ARRAY("image", pixels, rows, 28, 28, 1). */
+/* An array whose type follows from the pointer, which must be to float, int32_t or uint8_t:
+ * WICK_ARRAY("image", pixels, rows, 28, 28, 1). Of `float x[rows][4]`, give x[0]. Nothing is copied. */
 #define WICK_ARRAY(name, values, ...) ((wick_array){name, values, WICK_DTYPE_(values), WICK_SHAPE(__VA_ARGS__), 0})
 #define WICK_DTYPE_(p) _Generic(*(p), float : WICK_F32, int32_t : WICK_I32, uint8_t : WICK_U8)
 
@@ -169,16 +178,18 @@ typedef struct {
     const wick_array *items;
 } wick_arrays;
 
-/* The array of that name, or NULL with an error. */
+/* The array of that name, which `arrays` owns, or NULL with an error. NULL arrays pass their error on. */
 const wick_array *wick_arrays_find(const wick_arrays *arrays, const char *name);
+
+/* Frees the arrays, with their names and values. NULL is allowed. */
 void wick_arrays_free(wick_arrays *arrays);
 
-/* The product of the sizes. */
+/* The product of the sizes, none of which may be WICK_ANY; SIZE_MAX if it overflows. */
 size_t wick_elements(wick_shape shape);
 
 /* ---- Files of data --------------------------------------------------------------------------------------------- */
 
-/* Whatever reads a file fails with a message that names it, and returns arrays that the caller frees. */
+/* Whatever reads a file returns arrays for wick_arrays_free(), or NULL with a message that names the file. */
 
 /* Reads every tensor of a safetensors file. 64-bit types are narrowed to 32 bits. */
 wick_arrays *wick_read_safetensors(const char *path);
@@ -216,21 +227,24 @@ typedef struct {
     const char *const *paths; /* each starts with the folder */
 
     /* Only where classes were asked for. */
-    const int32_t *labels; /* the class of each image */
+    const int32_t *labels; /* the class of each image, as an index into `classes` */
     int class_count;
-    const char *const *classes;
+    const char *const *classes; /* the sub-folders' names, sorted */
 } wick_image_list;
 
 typedef struct {
     size_t size_;
     const char *folder;
     bool classes; /* each sub-folder that has images is a class, and every image must be in one */
+    bool shuffle; /* a mixed order, the same on every run, so that a `validation_split` gets all classes */
 } wick_list_images_opts;
 
 /* Finds the images in a folder and below it, by content or by an extension in any letter case, in the order of their
  * names' bytes. Names that start with a dot are passed over. Finding none is an error. The caller frees the list. */
 wick_image_list *wick_list_images_with(const wick_list_images_opts *opts);
 #define wick_list_images(...) wick_list_images_with(WICK_OPTS_(wick_list_images, .folder = __VA_ARGS__))
+
+/* Frees a list, with its paths, labels and classes. NULL is allowed. */
 void wick_image_list_free(wick_image_list *list);
 
 typedef struct {
@@ -259,8 +273,8 @@ typedef struct {
     const wick_function *const *functions; /* in loading: those that the file may name, up to a NULL */
 } wick_model_opts;
 
-/* An empty model, or NULL if `device` is NULL or memory is short. Every call below passes a NULL model's error along,
- * so one check at wick_compile() is enough. `opts` may be NULL. */
+/* An empty model for wick_model_free(), or NULL if `device` is NULL or memory is short. Every call below passes a NULL
+ * model's error along, so one check at wick_compile() is enough. `opts` may be NULL. */
 wick_model *wick_model_new_with(wick_device *device, const wick_model_opts *opts, size_t opts_size);
 #define wick_model_new(device, ...) wick_model_new_with(device, __VA_ARGS__, sizeof(wick_model_opts))
 
@@ -284,7 +298,8 @@ typedef enum {
     WICK_CAUSAL, /* conv1d: zeros at the start, so that no step sees a later one */
 } wick_padding;
 
-/* An input of WICK_F32 values or WICK_I32 ids. The shape leaves out the rows, and may hold WICK_ANY. */
+/* An input of WICK_F32 values or WICK_I32 ids; WICK_U8 means WICK_F32, which takes pixels too. The shape leaves out the
+ * rows, and may hold WICK_ANY. Data finds the input by its name, which is required. It fails as a layer does. */
 wick_node wick_input(wick_model *model, const char *name, wick_dtype type, wick_shape shape);
 
 /* Every layer takes an optional `name`, which is copied; without one it is named after its type and its place in the
@@ -537,6 +552,7 @@ typedef struct {
     float constant;
 } wick_block_;
 
+/* What WICK_FUNCTION defines. Do not fill one in yourself. */
 struct wick_function {
     const char *name, *body;
     int input_count;
@@ -602,7 +618,7 @@ typedef enum {
     WICK_MEAN,    /* the mean of the output itself, which takes no target either: for a loss of your own */
     WICK_MSE,
     WICK_MAE,
-    WICK_BINARY_CROSSENTROPY,
+    WICK_BINARY_CROSSENTROPY, /* This and the next two take probabilities, so end with a sigmoid or a softmax. */
     WICK_CATEGORICAL_CROSSENTROPY,
     WICK_SPARSE_CATEGORICAL_CROSSENTROPY, /* targets are class numbers, without the class axis */
 } wick_loss;
@@ -614,7 +630,7 @@ typedef struct {
     float weight; /* of this loss in the total [1] */
 } wick_output_opts;
 
-/* Makes a node an output of the model, under its layer's name. */
+/* Makes a node an output of the model, under its layer's name. An error is kept for wick_compile(). */
 void wick_output_with(wick_model *model, const wick_output_opts *opts);
 #define wick_output(model, ...) wick_output_with(model, WICK_OPTS_(wick_output, .node = __VA_ARGS__))
 
@@ -633,7 +649,8 @@ typedef struct {
     float clip_norm;     /* the most that the norm of all gradients together may be [no limit] */
 } wick_compile_opts;
 
-/* Ends building, and reports the first error that building met. Layers that lead to no output are left out. */
+/* Ends building, and reports the first error that building met, after which the model can only be freed. Layers that
+ * lead to no output are left out, and their nodes freed. A model is compiled once, and a loaded one already is. */
 wick_status wick_compile_with(const wick_compile_opts *opts);
 #define wick_compile(...) wick_compile_with(WICK_OPTS_(wick_compile, .model = __VA_ARGS__))
 
@@ -651,7 +668,7 @@ typedef struct {
 
 typedef struct {
     int input_count, output_count;
-    const wick_port *inputs, *outputs;
+    const wick_port *inputs, *outputs; /* in the order of the calls of wick_input() and wick_output() */
     size_t parameters, trainable_parameters;
     int epochs;    /* trained so far, counting those before the model was saved */
     int64_t steps; /* likewise */
@@ -660,10 +677,11 @@ typedef struct {
 /* Facts about the model, which it owns and keeps up to date; NULL unless it is compiled. */
 const wick_model_info *wick_info(const wick_model *model);
 
-/* Prints the table of layers, with their shapes, parameters and connections. */
+/* Prints the table of layers, with their shapes, parameters and connections. It fails if the model is not compiled, or
+ * the stream cannot be written. */
 wick_status wick_summary(const wick_model *model, FILE *to);
 
-/* Prints the graph of layers in Graphviz's DOT language. */
+/* Prints the graph of layers in Graphviz's DOT language. It fails as wick_summary() does. */
 wick_status wick_plot(const wick_model *model, FILE *to);
 
 typedef struct {
@@ -675,14 +693,15 @@ typedef struct {
 
 /* A compiled model, or NULL, that predicts any layers' outputs:  wick_part(m, .outputs = {"code"}). It has only the
  * inputs that those need. It uses the very weights of the whole, and so follows its training; the two belong to one
- * thread at a time. Free both with wick_model_free(), in any order. */
+ * thread at a time. Free both with wick_model_free(), in any order. A part cannot be trained. */
 wick_model *wick_part_with(const wick_part_opts *opts);
 #define wick_part(...) wick_part_with(WICK_OPTS_(wick_part, .model = __VA_ARGS__))
 
-/* A copy of every weight, named "LAYER/WEIGHT", in Keras's layouts. */
+/* A copy of every weight, named "LAYER/WEIGHT", in Keras's layouts, for wick_arrays_free(); or NULL. */
 wick_arrays *wick_get_weights(wick_model *model);
 
-/* Replaces the weights that the arrays name. If any is wrong, none changes. */
+/* Copies the arrays into the weights that they name. Each must be finite floats of exactly its weight's shape. If any
+ * is wrong, none changes. The optimizer's state stays. */
 wick_status wick_set_weights(wick_model *model, const wick_array *weights, int count);
 
 typedef struct {
@@ -699,7 +718,8 @@ typedef struct {
     const char *source;
 } wick_explain_opts;
 
-/* Plans a training step without running it or taking its memory. */
+/* Plans a training step without running it or taking its memory. It fails if the model is not compiled, an option is
+ * wrong, or a stream cannot be written. */
 wick_status wick_explain_with(const wick_explain_opts *opts);
 #define wick_explain(...) wick_explain_with(WICK_OPTS_(wick_explain, .model = __VA_ARGS__))
 

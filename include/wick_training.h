@@ -19,9 +19,10 @@ typedef struct {
  * of any call of wick that failed inside. */
 typedef wick_status wick_batch_callback(void *user, const wick_batch *batch, wick_data *data);
 
-/* The inputs `x` and targets `y` of a call, in any order, each list ending at the first entry without values. An array
- * is named after its input or output; it may go unnamed where the model has only one. A last axis of size 1 may be left
- * out. Ids, labels and floats are checked before they change any weight. wick keeps no pointer after the call. */
+/* The inputs `x` and targets `y` of a call, in any order, each list ending at the first entry with neither a name nor
+ * values. An array is named after its input or output; it may go unnamed where the model has only one. A last axis of
+ * size 1 may be left out. Ids, labels and floats are checked before they change any weight. wick keeps no pointer after
+ * the call. */
 struct wick_data {
     wick_array x[WICK_MAX_PORTS];
     wick_array y[WICK_MAX_PORTS];
@@ -40,8 +41,8 @@ typedef struct {
     double loss; /* the outputs' losses, weighted and added */
     struct {
         double loss;
-        double accuracy; /* NaN unless the loss is a cross-entropy */
-    } outputs[WICK_MAX_PORTS];
+        double accuracy;       /* NaN unless the loss is a cross-entropy */
+    } outputs[WICK_MAX_PORTS]; /* in the order of wick_info() */
 } wick_metrics;
 
 typedef struct {
@@ -52,8 +53,8 @@ typedef struct {
     float learning_rate;            /* of its last step */
 } wick_epoch;
 
-/* Called after each epoch. It may save, evaluate or predict with the model, or set its weights, but must neither free
- * it nor change the data. Returning false ends training. */
+/* Called after each epoch; `epoch` lasts until it returns. It may save, evaluate or predict with the model, or set its
+ * weights or learning rate, but must not fit or free it, or change the data. Returning false ends training. */
 typedef bool wick_epoch_callback(void *user, const wick_epoch *epoch);
 
 /* What becomes of the model's learning rate in the course of a run. */
@@ -89,7 +90,8 @@ typedef struct {
     const volatile int *pause; /* once a signal handler makes this non-zero, the call returns WICK_OK in a few steps */
 
     /* Goes on with the model's latest run, from wherever it was saved or paused, until the model has had `epochs` in
-     * all. With the same data and options, the result has the bits of an unbroken run. */
+     * all. With the same data and options, the result has the bits of an unbroken run. It does not read `checkpoint`:
+     * give it the model from wick_load(). */
     bool resume;
 
     bool quiet;  /* log neither a progress bar nor a line for each epoch */
@@ -101,7 +103,8 @@ typedef struct {
 } wick_fit_opts;
 
 /* A run of training, from the weights and the optimizer's state that the model has. The same seed and the same device
- * options give the same bits. */
+ * options give the same bits. Wrong options or arrays, and a checkpoint that cannot be written, are refused before the
+ * first step. After a later failure, such as WICK_DIVERGED, the model keeps the steps that it finished. */
 wick_status wick_fit_with(wick_model *model, const wick_fit_opts *opts);
 #define wick_fit(model, ...) wick_fit_with(model, WICK_OPTS_(wick_fit, .data = __VA_ARGS__))
 
@@ -111,14 +114,16 @@ typedef struct {
     int batch_size; /* [32] */
 } wick_run_opts;
 
-/* Measures the losses and accuracies on the data. */
+/* Measures the losses and accuracies on the data, into `metrics`, and changes no weight. It fails if the data does not
+ * fit the model, or no output has a loss. */
 wick_status wick_evaluate_with(wick_model *model, wick_metrics *metrics, const wick_run_opts *opts);
 #define wick_evaluate(model, metrics, ...) wick_evaluate_with(model, metrics, WICK_OPTS_(wick_run, .data = __VA_ARGS__))
 
 /* ---- A loop of your own ---------------------------------------------------------------------------------------- */
 
-/* In these two, all the data is one batch, and `metrics` may be NULL. The first takes one step of the optimizer. The
- * second gives the gradient of the loss for each trainable weight, or NULL, and changes no weight. */
+/* In these two, all the data is one batch, and `metrics` may be NULL. The first takes one step of the optimizer, and
+ * fails as wick_fit() does. The second changes no weight. It gives the gradient of the loss for each trainable weight,
+ * named after it, for wick_arrays_free(); or NULL. */
 wick_status wick_train_batch(wick_model *model, wick_metrics *metrics, const wick_data *data);
 wick_arrays *wick_gradients(wick_model *model, wick_metrics *metrics, const wick_data *data);
 
@@ -132,7 +137,8 @@ wick_status wick_set_learning_rate(wick_model *model, float rate);
 
 /* ---- Predicting ------------------------------------------------------------------------------------------------ */
 
-/* The outputs for the data's `x`, as float arrays named and ordered as the model's outputs are. */
+/* The outputs for the data's `x`, as float arrays named and ordered as the model's outputs are, for wick_arrays_free();
+ * or NULL if the data does not fit the model, or memory is short. */
 wick_arrays *wick_predict_with(wick_model *model, const wick_run_opts *opts);
 #define wick_predict(model, ...) wick_predict_with(model, WICK_OPTS_(wick_run, .data = __VA_ARGS__))
 
@@ -144,18 +150,20 @@ typedef struct {
     float *y[WICK_MAX_PORTS];      /* room for each output */
     const wick_shape *shapes;      /* of each input, without the rows; needed only where the model has WICK_ANY */
     bool pixels;                   /* the inputs of floats are given as bytes */
-    bool keep_state;               /* the LSTMs go on from where the last such call left them, and not from zeros */
+    bool keep_state;               /* LSTMs and causal convolutions go on from the last such call, and not from zeros */
 } wick_predict_one_opts;
 
 /* Predicts one sample:  wick_predict_one(m, .x = {image}, .y = {classes}). Called again with the same shapes, it
- * allocates nothing, as the model keeps the memory for it until it runs in another way or is freed. */
+ * allocates nothing, as the model keeps the memory for it until it runs in another way or is freed. It fails on a NULL
+ * pointer, a wrong shape, a bad id or a NaN, and cannot keep the state of a bidirectional LSTM. */
 wick_status wick_predict_one_with(const wick_predict_one_opts *opts);
 #define wick_predict_one(...) wick_predict_one_with(WICK_OPTS_(wick_predict_one, .model = __VA_ARGS__))
 
 /* Makes the next call with `keep_state` start a new sequence. */
 void wick_reset_state(wick_model *model);
 
-/* Gives each output's shape, for inputs of those shapes. None has the rows. `inputs` may be NULL, as `shapes` may. */
+/* Gives each output's shape, for inputs of those shapes. None has the rows. `inputs` may be NULL, as `shapes` may. It
+ * fails if they do not fit the model. */
 wick_status wick_output_shapes(const wick_model *model, const wick_shape *inputs, wick_shape *outputs);
 
 /* ---- Several processes ----------------------------------------------------------------------------------------- */
@@ -183,7 +191,8 @@ wick_status wick_save(wick_model *model, const char *path);
 /* Says whether wick_save() could write there, so that a program can find out before it trains. Changes nothing. */
 wick_status wick_check_writable(const char *path);
 
-/* Opens a model file, or a bare JSON description with new weights, as a compiled model. A file that was saved in
+/* Opens a model file, or a bare JSON description with new weights, as a compiled model for wick_model_free(). It
+ * returns NULL if the file is missing or damaged, and passes on a NULL device's error. A file that was saved in
  * training keeps its own seed, so that training goes on as if unbroken. `opts` may be NULL. */
 wick_model *wick_load_with(wick_device *device, const char *path, const wick_model_opts *opts, size_t opts_size);
 #define wick_load(device, path, ...) wick_load_with(device, path, __VA_ARGS__, sizeof(wick_model_opts))
@@ -194,8 +203,9 @@ wick_model *wick_load_memory_with(wick_device *device, const void *bytes, size_t
 #define wick_load_memory(device, bytes, count, ...) \
     wick_load_memory_with(device, bytes, count, __VA_ARGS__, sizeof(wick_model_opts))
 
-/* Keeps a copy of the caller's UTF-8 text, such as class names, with the model and in its file. */
+/* Keeps a copy of the caller's text, such as class names, with the model and in its file, in place of any under that
+ * key. It fails unless both are UTF-8. */
 wick_status wick_set_text(wick_model *model, const char *key, const char *text);
 
-/* That text, which the model owns, or NULL if there is none. */
+/* That text, which lasts until its key is set again or the model is freed; or NULL, with no error, if there is none. */
 const char *wick_get_text(const wick_model *model, const char *key);
