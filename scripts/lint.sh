@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.." || exit
 
 sources() {
     local pattern
-    for pattern; do find include lib tools examples tests bench scripts -type f -name "$pattern"; done
+    for pattern; do find docs include lib tools examples tests bench scripts -type f -name "$pattern"; done
 }
 
 # Only what this build compiles: without the CUDA headers, the GPU back end cannot be read.

@@ -215,6 +215,7 @@ static wick_model *noisy_model(void) {
 static char *run_with_pauses(struct interrupter *in, int batches, wick_schedule schedule, size_t *bytes) {
     wick_data data = {.fill = fill_and_count_down, .user = in, .rows = ROWS};
     const char *path = scratch_path("paused");
+    remove(path);
     wick_model *model = noisy_model();
     do {
         in->batches_left = batches;

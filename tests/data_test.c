@@ -73,10 +73,10 @@ static void arrays_must_match_the_model_and_each_other(void **state) {
     } cases[] = {
         {as, WICK_ARRAY("b", v, 5, 3), ys, {"\"b\": the array has 5 rows", "\"a\" has 4"}},
         {as, bs, WICK_ARRAY("y", v, 2, 3, 2), {"\"y\": the array has 2 rows", "\"a\" has 4"}},
-        {as, bs, WICK_ARRAY("y", v, 4, 3, 1), {"[4, 3, 1]", "[3, 2]"}},
-        {as, bs, WICK_ARRAY("y", v, 4, 2), {"[4, 2]", "[3, 2]"}},
+        {as, bs, WICK_ARRAY("y", v, 4, 3, 1), {"[4, 3, 1]", "[rows, 3, 2]"}},
+        {as, bs, WICK_ARRAY("y", v, 4, 2), {"[4, 2]", "[rows, 3, 2]"}},
         {as, WICK_ARRAY("b", v, 4, 2), ys, {"layer \"y\" (concat)", "[3, 1] and another [2, 1]"}},
-        {WICK_ARRAY("a", v, 4, 0), bs, ys, {"[4, 0]", "[any, 1]"}},
+        {WICK_ARRAY("a", v, 4, 0), bs, ys, {"[4, 0]", "[rows, any, 1]"}},
         {WICK_ARRAY("a", v, 0, 3), bs, ys, {"\"a\"", "no rows"}},
         {WICK_ARRAY("a", v, 4, WICK_ANY), bs, ys, {"[4, any]", "real sizes"}},
         {WICK_ARRAY("a", (float *)NULL, 4, 3), bs, ys, {"\"a\"", "NULL"}},

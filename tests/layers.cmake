@@ -1,2 +1,6 @@
 wick_test(layers_cpu SOURCES layers_test.c ENVIRONMENT WICK_DEVICE=cpu)
 wick_test(extending_cpu SOURCES extending_test.c ENVIRONMENT WICK_DEVICE=cpu)
+wick_test(first_steps_cpu SOURCES first_steps_test.c ENVIRONMENT WICK_DEVICE=cpu)
+if(WICK_HAS_CARD)
+    wick_test(first_steps_card CARD COMMAND $<TARGET_FILE:first_steps_cpu> ENVIRONMENT WICK_DEVICE=gpu)
+endif()

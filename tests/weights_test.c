@@ -41,7 +41,7 @@ static const float *values_of(const wick_arrays *weights, const char *name, wick
 static void the_summary_counts_the_parameters(void **state) {
     char text[2048] = "";
     FILE *file = fmemopen(text, sizeof text, "w");
-    wick_model *model = ticket_model(0, true);
+    wick_model *model = ticket_model(0, false);
     (void)state;
     assert_int_equal(wick_info(model)->parameters, 368097);
     assert_int_equal(wick_info(model)->inputs[1].id_limit, 2000);

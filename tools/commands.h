@@ -17,6 +17,9 @@ bool summary_command(int argc, char **argv);
 /* Opens the device and loads the model on it, or says why not. Freeing the model closes the device. */
 wick_model *open_model(const struct command_line *line, const char *path);
 
+/* The same on the CPU and without its notes, for showing what is the same on any device. */
+wick_model *open_model_quietly(const char *path);
+
 /* |got - want| / (|want - origin| + 1e-6), where a NULL origin is zero. */
 double relative_error(const float *got, const float *want, const float *origin, size_t count);
 

@@ -1,17 +1,12 @@
 /* `wick summary` and `wick explain`: describe a model without running it. */
 #include "commands.h"
 
-static void log_nothing(void *user, wick_log_kind kind, const char *line) {
-    (void)user, (void)kind, (void)line;
-}
-
 bool summary_command(int argc, char **argv) {
     const struct usage usage = {"wick summary", "MODEL",
                                 "Prints the layers of a model file or a JSON description: shapes, parameters, inputs.",
                                 .least_operands = 1, .most_operands = 1};
     struct command_line line = parse_command_line(&usage, argc, argv);
-    line.device = (wick_device_opts){.name = "cpu", .log = log_nothing}; /* the table is the same on any device */
-    wick_model *model = open_model(&line, line.operands[0]);
+    wick_model *model = open_model_quietly(line.operands[0]);
     if (!model) return false;
 
     const wick_model_info *info = wick_info(model);

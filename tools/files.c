@@ -40,3 +40,11 @@ bool find_targets(const wick_model *model, const wick_arrays *tensors, wick_data
         if (info->outputs[i].takes_target && !find_port(tensors, "y/", &info->outputs[i], target++)) return false;
     return true;
 }
+
+static void log_nothing(void *user, wick_log_kind kind, const char *line) {
+    (void)user, (void)kind, (void)line;
+}
+
+wick_model *open_model_quietly(const char *path) {
+    return open_model(&(struct command_line){.device = {.name = "cpu", .log = log_nothing}}, path);
+}

@@ -52,10 +52,6 @@ static bool write_text(const wick_model *model, const char *path) {
     return close_file(file, path) && written;
 }
 
-static void ignore_log(void *user, wick_log_kind kind, const char *line) {
-    (void)user, (void)kind, (void)line;
-}
-
 bool plot_command(int argc, char **argv) {
     const char *path = NULL;
     const struct usage usage = {
@@ -68,8 +64,7 @@ bool plot_command(int argc, char **argv) {
     };
     struct command_line line = parse_command_line(&usage, argc, argv);
     char *format = path ? format_flag(path) : NULL;
-    line.device = (wick_device_opts){.name = "cpu", .log = ignore_log}; /* the graph is the same on any device */
-    wick_model *model = open_model(&line, line.operands[0]);
+    wick_model *model = open_model_quietly(line.operands[0]);
     bool plotted = model && (format ? draw(model, format, path) : write_text(model, path));
     wick_model_free(model);
     return plotted;

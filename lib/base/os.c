@@ -53,6 +53,10 @@ int os_cores(void) {
     return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
+bool os_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
 bool os_is_terminal(FILE *stream) {
     return isatty(fileno(stream));
 }

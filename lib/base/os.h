@@ -25,6 +25,7 @@ void os_machine_name(char *name, size_t bytes);
 int os_cores(void);
 
 bool os_is_terminal(FILE *stream);
+bool os_exists(const char *path);
 
 /* The machine's memory in bytes. */
 size_t os_total_memory(void);

@@ -14,7 +14,7 @@ enum {
 };
 
 static long whole(long count, long unit) {
-    return (count + unit - 1) / unit;
+    return (long)divide_up((size_t)count, (size_t)unit);
 }
 
 /* The cycles for `items` threads that each issue `instructions`, and keep shared memory busy for `bank_cycles` a warp.
@@ -133,7 +133,7 @@ static bool is_modest(struct conv_axis a) {
 
 /* A tile starts at 16 x 16 cells. It is halved until it fits, and once more if it would keep one block busy for long
  * while a small batch leaves others idle. */
-bool tile_conv(const struct program *program, const struct op *op, int shared_floats, struct tiling *tiling) {
+bool tile_conv(const struct program *program, const struct op *op, int shared_floats, struct card_tiling *tiling) {
     enum { SIDE = 16, LONG_WORK = 1 << 17 };
     bool back = op->kind == OP_CONV_DATA, varies = op_varies(program, op);
     struct conv tile = op->conv;
@@ -145,7 +145,7 @@ bool tile_conv(const struct program *program, const struct op *op, int shared_fl
         bool slow = tile.down.out * tile.across.out > SIDE * SIDE / 2 && conv_work(tile) > LONG_WORK;
         if (floats <= shared_floats && !slow) {
             struct blocking blocking = block_conv(op->kind, tile, TILE_THREADS, shared_floats - floats);
-            *tiling = (struct tiling){tile, blocking, floats + blocking.scratch_floats};
+            *tiling = (struct card_tiling){tile, blocking, floats + blocking.scratch_floats};
             return true;
         }
         if (down == across)
@@ -159,10 +159,11 @@ bool tile_conv(const struct program *program, const struct op *op, int shared_fl
 /* ---- Recurrences ---- */
 
 /* Each scheduler has 512 registers for each lane, and deals them to its warps in eights. */
-struct holding hold_recurrent(int units) {
+struct residence hold_recurrent(int units) {
     enum { REGISTERS = 512, FOR_OTHER_USES = 56, MOST_RESIDENT = 16 };
     int warps = (int)whole(4L * units, WARP), span = whole_vectors(units);
     int kept = MIN(span, REGISTERS / (int)whole(warps, SCHEDULERS) / 8 * 8 - FOR_OTHER_USES);
     int resident = REGISTERS / (int)round_up(kept + FOR_OTHER_USES, 8) * SCHEDULERS / warps;
-    return (struct holding){warps * WARP, kept, 8 * span + (span - kept) * warps * WARP, MIN(resident, MOST_RESIDENT)};
+    return (struct residence){warps * WARP, kept, 8 * span + (span - kept) * warps * WARP,
+                              MIN(resident, MOST_RESIDENT)};
 }

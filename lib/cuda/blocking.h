@@ -18,22 +18,22 @@ struct blocking {
 /* `spare_floats` of shared memory are there for a filter gradient's scratch. */
 struct blocking block_conv(enum op_kind kind, struct conv c, int threads, int spare_floats);
 
-struct tiling {
+struct card_tiling {
     struct conv tile;
     struct blocking blocking;
     int shared_floats;
 };
 
 /* False if even the smallest tile needs more than `shared_floats`. */
-bool tile_conv(const struct program *program, const struct op *op, int shared_floats, struct tiling *tiling);
+bool tile_conv(const struct program *program, const struct op *op, int shared_floats, struct card_tiling *tiling);
 
 /* Where recur.cuh holds the recurrent matrix. */
-struct holding {
+struct residence {
     int threads, kept, shared_floats;
     int resident; /* blocks for which a multiprocessor has registers */
 };
 
-struct holding hold_recurrent(int units);
+struct residence hold_recurrent(int units);
 
 /* The multiplications in one row of a convolution, in any direction. */
 static inline long conv_work(struct conv c) {

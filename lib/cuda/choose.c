@@ -14,7 +14,7 @@ enum {
     JOINED_ELEMENTS = 1 << 15, /* in a row; more are better spread over many blocks */
 };
 
-static bool is_narrow(const struct step *step, const struct op *op, struct tiling *tiling) {
+static bool is_narrow(const struct step *step, const struct op *op, struct card_tiling *tiling) {
     return op->conv.groups == 1 && (long)op->conv.channels * op->conv.filters <= NARROW &&
            tile_conv(step->program, op, shared_floats_of(step->queue->card), tiling);
 }
@@ -36,7 +36,7 @@ static wick_kernels policy(const struct step *step) {
 /* ---- The vendor's share ---- */
 
 static bool wants_vendor(const struct step *step, const struct op *op) {
-    struct tiling tiling;
+    struct card_tiling tiling;
     if (op->kind == OP_LSTM && op->in[LSTM_STATE]) return false;
     if (policy(step) != WICK_KERNELS_AUTO) return policy(step) == WICK_KERNELS_VENDOR;
     if (!is_conv(op)) return !is_small_lstm(step, op);
@@ -62,7 +62,7 @@ static bool is_ours(const struct program *program, const struct op *op, const vo
 /* What runs an op that is a stage on its own. What the vendor turned down ends up on a plain kernel. */
 static enum method lone_method(const struct step *step, const struct op *op) {
     bool plain = policy(step) == WICK_KERNELS_PLAIN;
-    struct tiling tiling;
+    struct card_tiling tiling;
     if (op->plan) return BY_VENDOR;
     if (op->kind == OP_TOTAL) return BY_TOTAL;
     if (is_batch_op(op)) return op->kind == OP_MOMENTS ? BY_MOMENTS : BY_STATISTICS;
@@ -81,7 +81,7 @@ static enum method lone_method(const struct step *step, const struct op *op) {
  * A small step is mostly launches and waits, so ops that one block can do for one row are joined into one kernel. */
 
 static bool can_join(const struct step *step, const struct op *op) {
-    struct tiling tiling;
+    struct card_tiling tiling;
     if (policy(step) != WICK_KERNELS_AUTO || row_work(step->program, op) > JOINED_ELEMENTS) return false;
     switch (lone_method(step, op)) {
     case BY_ROW: return true;

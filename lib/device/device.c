@@ -74,9 +74,11 @@ static wick_status open_device(wick_device *device, const wick_device_opts *give
     TRY(ranks_compare(device->ranks, &(struct fact){"the kind of device", device->settings.want, false}, 1));
     share_cores(device);
 
+    struct kept_error earlier = keep_latest_error();
     if (device->settings.want != WANT_CPU && open_gpu(device)) {
         if (device->settings.want == WANT_GPU) return fail_in("cannot use the GPU");
         snprintf(why_not_gpu, sizeof why_not_gpu, "; no GPU, because %s", wick_error());
+        restore_error(&earlier);
     }
     if (!device->backend) TRY(open_backend(device, &cpu_backend));
     device->carrier = "MPI";

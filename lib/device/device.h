@@ -1,8 +1,8 @@
 /* A device, and what the rest of wick asks of its back end. */
 #pragma once
 
+#include "device/timeline.h"
 #include "memory/pool.h"
-#include "program/timeline.h"
 #include "ranks/ranks.h"
 
 #include <stdatomic.h>

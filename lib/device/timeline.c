@@ -1,7 +1,7 @@
-#include "program/timeline.h"
+#include "device/timeline.h"
+#include "base/json.h"
 #include "base/os.h"
 #include "device/device.h"
-#include "io/json.h"
 #include "program/print.h"
 
 #include <errno.h>

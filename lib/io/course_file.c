@@ -1,6 +1,6 @@
 /* Every entry is a whole number in decimal. A double is written as its bits, so that it comes back exactly. */
 #include "io/course_file.h"
-#include "io/json.h"
+#include "base/json.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* A model's JSON description, as docs/model-format.md sets it out. The option tables drive both directions. */
 #pragma once
 
-#include "io/json.h"
+#include "base/json.h"
 #include "model/model.h"
 
 enum { FORMAT_VERSION = 1 };

@@ -1,6 +1,7 @@
 /* Finding the images in a folder, and reading them all into one array. */
 #include "base/option.h"
 #include "base/os.h"
+#include "base/random.h"
 #include "device/device.h"
 #include "io/image.h"
 
@@ -77,11 +78,27 @@ static wick_status find_images(const wick_list_images_opts *opts, wick_image_lis
     return fail(WICK_BAD_FILE, "there is no JPEG, PNG, BMP or GIF image in %s or below it", opts->folder);
 }
 
+/* Fisher and Yates, always with the same key. */
+static void shuffle(const wick_image_list *list) {
+    const char **paths = (const char **)list->paths;
+    int32_t *labels = (int32_t *)list->labels;
+    for (int i = 1; i < list->count; i++) {
+        int other = random_below(0, (uint64_t)i, i + 1);
+        const char *path = paths[i];
+        paths[i] = paths[other], paths[other] = path;
+        if (!labels) continue;
+        int32_t label = labels[i];
+        labels[i] = labels[other], labels[other] = label;
+    }
+}
+
 wick_image_list *wick_list_images_with(const wick_list_images_opts *opts) {
     wick_list_images_opts own;
     if (copy_sized_opts(&own, sizeof own, opts)) return NULL;
     wick_image_list *list = NEW(wick_image_list, 1);
-    if (list && find_images(&own, list) == WICK_OK) return list;
+    bool found = list && find_images(&own, list) == WICK_OK;
+    if (found && own.shuffle) shuffle(list);
+    if (found) return list;
     wick_image_list_free(list);
     return NULL;
 }

@@ -92,6 +92,7 @@ static wick_status write_model(wick_model *model, const char *path) {
     wick_status status = visit_tensors(model, add_tensor, arrays);
     if (!status) status = fill_metadata(model, metadata);
     if (!status) status = write_safetensors(path, arrays->items, arrays->count, metadata);
+    model->was_saved |= !status;
     json_decref(metadata);
     wick_arrays_free(arrays);
     return status;
@@ -162,6 +163,7 @@ static wick_status load_contents(wick_model *model, const wick_arrays *arrays, j
         return fail(WICK_BAD_FILE, "it holds tensors, but no model: its metadata has no \"wick\" description");
     TRY(read_description(model, json_string_value(description), json_string_length(description)));
     TRY(load_metadata(model, metadata));
+    model->was_saved = true;
     struct loading loading = {arrays, json_object()};
     wick_status status = load_tensors(model, &loading);
     json_decref(loading.places);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arrays.h"
-#include "io/json.h"
+#include "base/json.h"
 
 /* Reads an open file of `bytes` bytes. Unless `metadata` is NULL it gets the header's object of strings, or NULL if
  * there is none. The errors do not name the file. */

@@ -126,9 +126,39 @@ static void declare_1d(struct wick_layer *layer) {
                    WICK_SHAPE(opts.kernel[1], last_size(layer->inputs[0]->shape) / opts.groups, opts.filters));
 }
 
+/* A causal convolution's state is the last steps of its input, as far back as it reaches. */
+static size_t state_size(const struct wick_layer *layer) {
+    const wick_conv1d_opts *opts = layer->opts;
+    size_t steps = opts->padding == WICK_CAUSAL ? (size_t)(opts->kernel - 1) * (size_t)opts->dilation : 0;
+    return steps * (size_t)last_size(opts->input->shape);
+}
+
+/* The kept steps go before the new ones, where the padding would be. */
+static struct value after_state(const struct lowering *l) {
+    struct program *program = l->program;
+    size_t kept = size_of(program, l->state), fresh = wick_elements(l->in->shape);
+    struct value all = *l->in;
+    all.tensor = program_rows(program, kept + fresh, l->in->tensor);
+    all.shape.size[0] += (int)(kept / (size_t)last_size(all.shape));
+    int width = (int)size_of(program, all.tensor);
+    program_add(program, (struct op){OP_CONCAT, .in = {l->state, l->in->tensor}, .out = {all.tensor}, .width = width});
+    program_add(program, (struct op){OP_SLICE, .in = {all.tensor}, .out = {l->next_state}, .width = width,
+                                     .first_column = (int)fresh});
+    return all;
+}
+
 static void lower_1d(const struct lowering *l) {
     wick_conv2d_opts opts = as_2d(l->opts);
-    lower_direction(l, &opts, OP_CONV_FORWARD, with_first(1, l->in->shape), with_first(1, l->out->shape));
+    struct value x = l->state ? after_state(l) : *l->in;
+    struct lowering on_x = *l;
+    on_x.in = &x;
+    if (l->state) opts.padding = WICK_VALID;
+    if (l->state && l->in->shape.size[0] % opts.stride[1] && !l->program->status)
+        l->program->status = fail(
+            WICK_INVALID,
+            "layer \"%s\" has a stride of %d, so to keep its state it needs a multiple of that many steps, and got %d",
+            l->program->layer, opts.stride[1], l->in->shape.size[0]);
+    lower_direction(&on_x, &opts, OP_CONV_FORWARD, with_first(1, x.shape), with_first(1, l->out->shape));
 }
 
 static const char *const paddings_1d[] = {"valid", "same", "causal", NULL};
@@ -143,6 +173,7 @@ const struct layer_type conv1d_layer = {
     .shape = shape_1d,
     .declare_weights = declare_1d,
     .lower = lower_1d,
+    .state_size = state_size,
 };
 
 wick_node wick_conv1d_with(wick_model *model, const wick_conv1d_opts *opts) {

@@ -1,4 +1,4 @@
-/* A layer type is a row of facts and three functions. A new one is its file here, its name in EACH_LAYER_TYPE, and its
+/* A layer type is a row of facts and a few functions. A new one is its file here, its name in EACH_LAYER_TYPE, and its
  * declaration in wick.h. It writes forward ops only: their gradients are derived. */
 #pragma once
 
@@ -88,16 +88,20 @@ struct layer_type {
     wick_status (*shape)(const struct wick_layer *layer, const wick_shape *in, wick_shape *out);
     void (*declare_weights)(struct wick_layer *layer); /* optional */
     void (*lower)(const struct lowering *l);
-    mask_set (*mask)(const struct wick_layer *layer);  /* optional: without it the layer drops masks */
-    int (*id_limit)(const struct wick_layer *layer);   /* if it takes ids: they must be below this */
-    int (*state_size)(const struct wick_layer *layer); /* optional: the floats that it can keep between predictions */
+    mask_set (*mask)(const struct wick_layer *layer); /* optional: without it the layer drops masks */
+    int (*id_limit)(const struct wick_layer *layer);  /* if it takes ids: they must be below this */
+    size_t (*state_size)(
+        const struct wick_layer *layer); /* optional: the floats that it can keep between predictions */
 };
 
-#define EACH_LAYER_TYPE(X)                                                                                        \
-    X(input)                                                                                                      \
-    X(dense) X(conv1d) X(conv2d) X(conv2d_transpose) X(embedding) X(lstm) X(concat) X(add) X(multiply) X(flatten) \
-        X(reshape) X(activation) X(max_pool2d) X(avg_pool2d) X(global_avg_pool2d) X(upsample2d) X(zero_pad2d)     \
-            X(batch_norm) X(layer_norm) X(dropout) X(gaussian_noise) X(function) X(parameter)
+#define EACH_LAYER_TYPE(X)                                                                                       \
+    X(input)                                                                                                     \
+    X(dense)                                                                                                     \
+    X(conv1d)                                                                                                    \
+    X(conv2d)                                                                                                    \
+    X(conv2d_transpose) X(embedding) X(lstm) X(concat) X(add) X(multiply) X(flatten) X(reshape) X(activation)    \
+        X(max_pool2d) X(avg_pool2d) X(global_avg_pool2d) X(upsample2d) X(zero_pad2d) X(batch_norm) X(layer_norm) \
+            X(dropout) X(gaussian_noise) X(function) X(parameter)
 
 #define DECLARE_TYPE(name) extern const struct layer_type name##_layer;
 #define NUMBER_TYPE(name) name##_place,
@@ -167,5 +171,6 @@ tensor_id lower_function(const struct lowering *l, struct function function, ten
 /* The layer's own stream of random numbers. */
 int random_stream(const struct lowering *l);
 
-/* Makes the layer's output from `x`: adds the bias, which may be none, and applies the activation. */
+/* Makes the layer's output from `x`: adds the bias, which may be none, and applies the activation. It must come last,
+ * as a cross-entropy takes its logits from here. */
 void lower_activation(const struct lowering *l, tensor_id x, tensor_id bias, wick_activation_kind activation);

@@ -5,6 +5,9 @@
 static wick_status shape(const struct wick_layer *layer, const wick_shape *in, wick_shape *out) {
     const wick_lstm_opts *opts = layer->opts;
     int width = opts->bidirectional ? 2 * opts->units : opts->units;
+    if (in->rank == 1 && opts->input->type == &lstm_layer)
+        return fail(WICK_INVALID, "it needs an input of [steps, features], but the LSTM before it gives only its last "
+                                  "step; give that one `return_sequences`");
     TRY(need_axes(in[0], 2, "[steps, features]"));
     *out = opts->return_sequences ? WICK_SHAPE(in->size[0], width) : WICK_SHAPE(width);
     return WICK_OK;
@@ -72,9 +75,9 @@ static mask_set mask(const struct wick_layer *layer) {
     return opts->return_sequences ? pass_mask(layer) : 0;
 }
 
-static int state_size(const struct wick_layer *layer) {
+static size_t state_size(const struct wick_layer *layer) {
     const wick_lstm_opts *opts = layer->opts;
-    return 2 * opts->units;
+    return 2 * (size_t)opts->units;
 }
 
 static const struct option options[] = {

@@ -1,5 +1,5 @@
 /* Making a model, adding layers and outputs to it, and freeing it. */
-#include "io/json.h"
+#include "base/json.h"
 #include "model/model.h"
 
 #include <limits.h>
@@ -191,7 +191,7 @@ static wick_status give_weights(struct wick_layer *layer) {
     layer->type->declare_weights(layer);
     const bool *frozen = layer_option(layer, "frozen"), *non_negative = layer_option(layer, "non_negative");
     if (non_negative && *non_negative) layer->weights[0].role = WEIGHT_NON_NEGATIVE;
-    for (int i = 0; *frozen && i < layer->weight_count; i++) layer->weights[i].role = WEIGHT_FROZEN;
+    for (int i = 0; frozen && *frozen && i < layer->weight_count; i++) layer->weights[i].role = WEIGHT_FROZEN;
     wick_node *weights_of = layer_option(layer, "weights_of");
     return weights_of && *weights_of ? share_weights(layer, weights_of) : WICK_OK;
 }

@@ -62,7 +62,7 @@ static wick_status order_layers(wick_model *model) {
     for (int i = 0; i < model->layer_count; i++) {
         wick_node layer = model->layers[i];
         bool is_used = layer->index != UNSEEN;
-        if (!is_used || model->keeps_order) layer->index = i;
+        if (!is_used || model->keeps_order || is_input(layer)) layer->index = i;
         if (is_used) {
             model->layers[kept++] = layer;
             continue;
@@ -158,6 +158,20 @@ static wick_status lay_out_weights(wick_model *model) {
                 count_phrase(model->info.parameters).text);
 }
 
+/* Keras takes both, so neither is an error. But neither can learn. */
+static void warn_of_output(const wick_model *model, const wick_output_opts *output) {
+    const wick_activation_kind *activation = layer_option(output->node, "activation");
+    if (activation && *activation == WICK_LINEAR && output->node->type != &activation_layer &&
+        output->loss >= WICK_BINARY_CROSSENTROPY)
+        device_log(model->device, WICK_LOG_NOTE,
+                   "wick: a cross-entropy takes probabilities, but %s has no activation; give it a %s",
+                   layer_phrase(output->node).text, output->loss == WICK_BINARY_CROSSENTROPY ? "sigmoid" : "softmax");
+    if (activation && *activation == WICK_SOFTMAX && last_size(output->node->shape) == 1)
+        device_log(model->device, WICK_LOG_NOTE,
+                   "wick: %s is a softmax over one number, which is always 1; use a sigmoid",
+                   layer_phrase(output->node).text);
+}
+
 static wick_status settle_graph(wick_model *model) {
     int next_numbers[LAYER_TYPES] = {0};
     TRY(order_layers(model));
@@ -167,11 +181,16 @@ static wick_status settle_graph(wick_model *model) {
         TRY(trace_ids(model, layer));
         TRY(list_weights(model, layer));
         if (layer->owner) layer->owner->sharers++;
-        if (layer->type->state_size) model->state_size += layer->type->state_size(layer);
+        size_t state_size = layer->type->state_size ? layer->type->state_size(layer) : 0;
+        if (state_size > (size_t)(INT_MAX - model->state_size))
+            return fail(WICK_INVALID, "%s reaches so far back that a state would pass the limit of 2^31 - 1 elements",
+                        layer_phrase(layer).text);
+        model->state_size += (int)state_size;
     }
     for (int i = 0; i < model->output_count; i++) {
         const wick_output_opts *opts = &model->outputs[i].opts;
         mask_set mask = opts->loss ? opts->node->mask : 0;
+        warn_of_output(model, opts);
         TRY(use_mask(model, mask));
         model->outputs[i].mask = find_mask(model, mask);
         model->output_ports[i] =

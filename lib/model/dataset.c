@@ -72,8 +72,8 @@ static wick_status fit_shape(const wick_array *array, wick_shape *row) {
     for (int i = 0; fits && i < given.rank; i++)
         fits = given.size[i] == row->size[i] || (row->size[i] == WICK_ANY && given.size[i] > 0);
     if (!fits)
-        return fail(WICK_INVALID, "the array is %s, but it must be the rows and then %s",
-                    shape_phrase(array->shape).text, shape_phrase(*row).text);
+        return fail(WICK_INVALID, "the array is %s, but it must be [rows%s%s", shape_phrase(array->shape).text,
+                    row->rank ? ", " : "", shape_phrase(*row).text + 1);
     *row = given;
     return WICK_OK;
 }
@@ -156,6 +156,13 @@ static wick_status bind_target(struct dataset *set, const wick_model *model, int
     wick_loss loss = model->output_ports[output].loss;
     bool sparse = loss == WICK_SPARSE_CATEGORICAL_CROSSENTROPY;
     wick_shape y = output_shape(set, model, output), row = sparse ? without_last(y) : y;
+    wick_shape other = sparse ? y : without_last(y);
+    if (loss >= WICK_CATEGORICAL_CROSSENTROPY && fit_shape(array, &row)) {
+        struct kept_error error = keep_latest_error();
+        const char *other_loss =
+            sparse ? "; it suits categorical_crossentropy" : "; it suits sparse_categorical_crossentropy";
+        return fail(WICK_INVALID, "%s%s", error.message, fit_shape(array, &other) ? "" : other_loss);
+    }
     TRY(bind(set, model, output_feed(model, output), array, &row, sparse ? last_size(y) : 0));
     if (sparse || loss < WICK_BINARY_CROSSENTROPY || array->type != WICK_U8) return WICK_OK;
     return check_not_flags(&set->columns[output_feed(model, output)], set->rows);
@@ -165,6 +172,7 @@ static wick_status bind_targets(struct dataset *set, const wick_model *model, co
     const wick_array *arrays[WICK_MAX_PORTS];
     bool has_loss = false;
     for (int i = 0; i < model->output_count; i++) has_loss |= model->output_ports[i].loss != WICK_NO_LOSS;
+    if (model->is_part) return fail(WICK_INVALID, "a part of a model can only predict; train and evaluate the whole");
     if (!has_loss) return fail(WICK_INVALID, "no output of the model has a loss, so it can only predict");
 
     struct side side = {"y", "output with a target", data->y, model->output_ports, model->output_count, TARGETS};

@@ -182,12 +182,23 @@ static wick_status end_run(const struct fit *fit) {
     return save_checkpoint(fit);
 }
 
+/* The caller meant to go on from the file, and forgot to load it. */
+static wick_status check_checkpoint(const struct fit *fit) {
+    const wick_fit_opts *opts = &fit->opts;
+    if (!opts->checkpoint || !is_first_rank(fit->model->device->ranks)) return WICK_OK;
+    if (opts->resume && !fit->model->info.steps && !fit->model->was_saved && os_exists(opts->checkpoint))
+        return fail(WICK_INVALID,
+                    "%s exists, and this untrained model would replace it; to resume, open that file with wick_load, "
+                    "or else remove it",
+                    opts->checkpoint);
+    return wick_check_writable(opts->checkpoint);
+}
+
 static wick_status run_epochs(struct fit *fit) {
     wick_model *model = fit->model;
     bool go_on = true;
     TRY(open_passes(fit));
-    if (fit->opts.checkpoint && is_first_rank(model->device->ranks) && wick_check_writable(fit->opts.checkpoint))
-        return fail_in("the checkpoint");
+    if (check_checkpoint(fit)) return fail_in("the checkpoint");
     course_begin(model, &fit->opts);
     while (go_on && model->info.epochs < fit->opts.epochs && !course_has_stalled(model, &fit->opts)) {
         TRY(course_choose_weights(model, false));

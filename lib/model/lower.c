@@ -11,8 +11,9 @@ struct lowerer {
     const wick_model *model;
     const struct layout *layout;
     struct program *program;
-    struct value *values;        /* by layer */
-    tensor_id state, next_state; /* of the LSTMs: as loaded, and what those lowered so far have made of it */
+    struct value *values; /* by layer */
+    tensor_id state,
+        next_state; /* of the layers that keep one: as loaded, and what those lowered so far have made of it */
 };
 
 wick_status infer_shapes(const wick_model *model, wick_shape *shapes) {
@@ -58,7 +59,7 @@ static void find_weights(const struct lowerer *l, wick_node layer, struct loweri
 /* Each layer with a state takes the next columns of the model's. */
 static void lower_with_state(struct lowerer *l, wick_node layer, struct lowering *lowering) {
     struct program *program = l->program;
-    size_t size = (size_t)layer->type->state_size(layer), before = size_of(program, l->next_state);
+    size_t size = layer->type->state_size(layer), before = size_of(program, l->next_state);
     struct op slice = {OP_SLICE, .in = {l->state}, .width = l->model->state_size, .first_column = (int)before};
     lowering->state = program_result(program, size, slice);
     lowering->next_state = program_rows(program, size, 0);
@@ -82,7 +83,7 @@ static void lower_layer(struct lowerer *l, wick_node layer) {
         if (layer->type->obeys_mask) in[i].mask = load_mask(l, layer->inputs[i]);
     }
     find_weights(l, layer, &lowering);
-    if (l->state && layer->type->state_size)
+    if (l->state && layer->type->state_size && layer->type->state_size(layer))
         lower_with_state(l, layer, &lowering);
     else
         layer->type->lower(&lowering);

@@ -70,8 +70,8 @@ struct wick_model {
     int layer_count;
     json_t *names;                         /* the layers that have names, by name */
     const wick_function *const *functions; /* the caller's, while a file is being loaded */
-    bool is_part;
-    bool keeps_order; /* the layers come from a file, whose order does not depend on a compiler */
+    bool is_part, was_saved;               /* the second: its weights have been in a file */
+    bool keeps_order;                      /* the layers come from a file, whose order does not depend on a compiler */
     struct output outputs[WICK_MAX_PORTS];
     int output_count;
 
@@ -84,7 +84,7 @@ struct wick_model {
     int weight_count;
     size_t role_starts[WEIGHT_FROZEN + 1]; /* the weights are laid out by role */
     size_t trainable;                      /* elements before the frozen ones */
-    int state_size;                        /* the floats that the LSTMs can keep for one row between predictions */
+    int state_size;                        /* the floats that its layers can keep for one row between predictions */
     wick_compile_opts optimizer;
     wick_port input_ports[WICK_MAX_PORTS], output_ports[WICK_MAX_PORTS];
     wick_model_info info;

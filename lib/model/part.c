@@ -1,5 +1,5 @@
 /* A part of a model is a model of its own, built from copies of the layers, whose weights are the whole's. */
-#include "io/json.h"
+#include "base/json.h"
 #include "model/model.h"
 
 #include <string.h>

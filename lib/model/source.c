@@ -118,5 +118,5 @@ wick_status source_reach(struct pass *pass, int place, int *place_in_set) {
     *place_in_set = pass->filling ? place % pass->batch : place;
     if (pass->order && !pass->is_running) list_rows(pass, 0, pass->rows, pass->order);
     if (!pass->filling || *place_in_set || !fill_batch(pass, place)) return WICK_OK;
-    return fail_in("batch %d of the callback's", place / pass->batch);
+    return fail_in("the callback's batch %d", place / pass->batch);
 }

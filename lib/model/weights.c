@@ -47,6 +47,8 @@ wick_status check_weight(const struct weight *weight, const wick_array *array) {
     if (array->row_stride && array->row_stride != wick_elements(without_first(weight->shape)))
         return fail(WICK_INVALID, "\"%s\" has a row stride, and a weight must be contiguous", array->name);
     size_t bad = first_not_finite(array->values, count);
+    bool is_variance = strcmp(weight->name, "moving_variance") == 0;
+    for (size_t i = 0; is_variance && i < bad; i++) bad = ((const float *)array->values)[i] < 0 ? i : bad;
     if (bad == count) return WICK_OK;
     return fail(WICK_INVALID, "\"%s\" holds %g at element %zu", array->name, ((const float *)array->values)[bad], bad);
 }
@@ -57,7 +59,9 @@ const struct weight *find_weight(const wick_model *model, const char *path) {
     wick_node layer = find_layer(model, name);
     for (int i = 0; path && layer && i < layer->weight_count; i++)
         if (layer->weights[i].path && strcmp(layer->weights[i].path, path) == 0) return &layer->weights[i];
-    record_error(WICK_INVALID, "the model has no weight named \"%s\"; the names are LAYER/WEIGHT", path ? path : "");
+    record_error(WICK_INVALID,
+                 "the model has no weight named \"%s\"; the names are LAYER/WEIGHT, as wick_get_weights gives them",
+                 path ? path : "");
     return NULL;
 }
 

@@ -42,7 +42,7 @@ enum op_kind {
     OP_STORE, /* x -> ; x goes to the batch's rows of `feed` */
 
     /* These three end with finish(activation, ...) from scalar.h. Layers leave that to an OP_ACTIVATE, which
-     * program_fuse() may fold into the convolution before it. */
+     * program_fuse() may fold into the op before it. */
     OP_ACTIVATE,     /* x, none, [bias], [saved] -> y; in positions of `width` channels */
     OP_CONV_FORWARD, /* x, w, [bias], [saved] -> y */
     OP_CONV_DATA,    /* y, w, [bias], [saved] -> x */

@@ -70,8 +70,9 @@ wick_status program_expand_lstms(struct program *program, op_test *test, const v
     int count = program->op_count;
     program->ops = NULL;
     program->op_count = 0;
-    for (const struct op *op = ops; op < ops + count; op++) {
-        bool expands = (op->kind == OP_LSTM || op->kind == OP_LSTM_BACKWARD) && (!test || test(program, op, context));
+    for (int place = 0; place < count; place++) {
+        const struct op *op = &ops[place];
+        bool expands = is_whole_lstm(op) && (!test || test(program, op, context));
         program->layer = op->layer;
         if (!expands)
             program_add(program, *op);

@@ -53,17 +53,17 @@ static void write_plain(struct writer *w, const struct op *op) {
 }
 
 static void write_recurrence(struct writer *w, const struct op *op) {
-    struct holding holding = hold_recurrent(op->lstm.units);
+    struct residence residence = hold_recurrent(op->lstm.units);
     w->header = "recur.cuh";
-    w->stage->threads = holding.threads;
-    w->stage->shared_floats = holding.shared_floats;
-    w->resident = holding.resident;
+    w->stage->threads = residence.threads;
+    w->stage->shared_floats = residence.shared_floats;
+    w->resident = residence.resident;
     w->stage->blocks[0] = blocks_at_once(w, w->program->rows);
-    write_line(w, "%s<%d, %d>(%s, shared);", op_name(op), op->lstm.units, holding.kept, recurrence_code(w, op).text);
+    write_line(w, "%s<%d, %d>(%s, shared);", op_name(op), op->lstm.units, residence.kept, recurrence_code(w, op).text);
 }
 
 static void write_tiles(struct writer *w, const struct op *op) {
-    struct tiling t;
+    struct card_tiling t;
     struct conv c = op->conv;
     bool back = op->kind == OP_CONV_DATA;
     if (!tile_conv(w->program, op, shared_floats_of(w->step->queue->card), &t)) return; /* It was chosen as it can. */
