@@ -203,14 +203,12 @@ static void the_mean_of_a_large_image_is_exact(void **state) {
     static uint8_t grey[SIDE * SIDE];
     float mean;
     memset(grey, 179, sizeof grey);
-    wick_device *cpu = open_device((wick_device_opts){.name = "cpu"});
-    wick_model *m = wick_model_new(cpu, NULL);
+    wick_model *m = wick_model_new(device, NULL);
     wick_output(m, wick_global_avg_pool2d(m, wick_input(m, "x", WICK_F32, WICK_SHAPE(SIDE, SIDE, 1))));
     assert_ok(wick_compile(m));
     assert_ok(wick_predict_one(m, .x = {grey}, .y = {&mean}, .pixels = true));
     assert_float_equal(mean, 179 / 255.0F, 2e-5F);
     wick_model_free(m);
-    wick_close(cpu);
 }
 
 int main(int argc, char **argv) {

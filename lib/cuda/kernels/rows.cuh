@@ -102,10 +102,13 @@ OP void sum_windows_row(bool back, bool averages, conv c, view from, view to) {
         span down = back ? covering_span(c.down, line) : window_span(c.down, line);
         span across = back ? covering_span(c.across, column) : window_span(c.across, column);
         float sum = 0;
-        for (int i = down.first; i < down.end; i++)
+        for (int i = down.first; i < down.end; i++) {
+            float part = 0; /* One running sum over a whole photo would be off by a percent. */
 #pragma unroll 4
             for (int j = across.first; j < across.end; j++)
-                sum += *element(from, (i * pitch + j) * c.channels + k) * (averages && back ? cell_share(c, i, j) : 1);
+                part += *element(from, (i * pitch + j) * c.channels + k) * (averages && back ? cell_share(c, i, j) : 1);
+            sum += part;
+        }
         *element(to, at) = averages && !back ? sum * cell_share(c, line, column) : sum;
     }
 }
