@@ -111,8 +111,8 @@ static void a_bad_batch_is_named_and_changes_nothing(void **state) {
 }
 
 struct numbers {
-    enum { SOUND, NOT_A_NUMBER, FAILS, READS_NO_FILE, USES_THE_MODEL } manner;
-    wick_model *model;
+    enum { SOUND, NOT_A_NUMBER, FAILS, READS_NO_FILE, USES_THE_MODEL, USES_A_PART } manner;
+    wick_model *model, *part;
     float values[512];
     size_t most_heap;
     int *asked; /* optional: how often each row was */
@@ -131,6 +131,8 @@ static wick_status fill_numbers(void *user, const wick_batch *batch, wick_data *
     data->x[0] = data->y[0] = WICK_ARRAY(NULL, numbers->values, batch->count);
     if (numbers->manner == READS_NO_FILE && !wick_read_npy(scratch_path("absent.npy"))) return wick_error_status();
     if (numbers->manner == USES_THE_MODEL) return wick_train_batch(numbers->model, NULL, data);
+    if (numbers->manner == USES_A_PART)
+        return wick_predict_one(numbers->part, .x = {numbers->values}, .y = {&(float){0}});
     return numbers->manner == FAILS ? WICK_BAD_FILE : WICK_OK;
 }
 
@@ -146,6 +148,10 @@ static void a_failure_of_the_callback_ends_the_call(void **state) {
     assert_refused(wick_fit(numbers.model, &data), "batch 0", "absent.npy");
     numbers.manner = USES_THE_MODEL;
     assert_refused(wick_fit(numbers.model, &data), "its own batch callback");
+    numbers.manner = USES_A_PART;
+    numbers.part = wick_part(numbers.model);
+    assert_refused(wick_fit(numbers.model, &data), "its own batch callback");
+    wick_model_free(numbers.part);
     wick_model_free(numbers.model);
 }
 

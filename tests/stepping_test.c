@@ -45,6 +45,37 @@ static void every_way_of_stepping_gives_the_same_weights(void **state) {
     wick_model_free(applied);
 }
 
+static void statistics_do_not_follow_a_batch_from_before_other_steps(void **state) {
+    wick_model *looked = mixed_model(), *plain = mixed_model();
+    struct sample *sample = sample_new(plain, 6, 0, 1);
+    (void)state;
+    wick_arrays_free(wick_gradients(looked, NULL, &sample->data));
+    for (int i = 0; i < 2; i++) {
+        assert_ok(wick_train_batch(i ? looked : plain, NULL, &sample->data));
+        assert_ok(wick_apply_gradients(i ? looked : plain, NULL, 0));
+    }
+    assert_same_weights(looked, plain);
+    sample_free(sample);
+    wick_model_free(looked);
+    wick_model_free(plain);
+}
+
+static void resuming_keeps_what_was_done_after_the_best_weights_came_back(void **state) {
+    wick_data data = {.x = {WICK_ARRAY("x", ones, 2)}, .y = {WICK_ARRAY("y", zeros, 2)}};
+    (void)state;
+    for (int steps = 0; steps < 2; steps++) {
+        wick_model *model = line_model(device, (wick_compile_opts){.optimizer = WICK_SGD});
+        assert_ok(wick_fit(model, &data, .patience = 5));
+        assert_ok(steps ? wick_train_batch(model, NULL, &data)
+                        : wick_set_weights(model, &WICK_ARRAY("y/kernel", (float[]){7}, 1, 1), 1));
+        double changed = weight_at(model, "y/kernel", 0);
+        assert_ok(wick_set_learning_rate(model, 0));
+        assert_ok(wick_fit(model, &data, .epochs = 2, .resume = true));
+        assert_near(weight_at(model, "y/kernel", 0), changed);
+        wick_model_free(model);
+    }
+}
+
 static void given_gradients_and_rates_are_used(void **state) {
     wick_model *model = line_model(device, (wick_compile_opts){.optimizer = WICK_SGD, .momentum = 0.5F});
     wick_data data = {.x = {WICK_ARRAY("x", ones, 2)}, .y = {WICK_ARRAY("y", zeros, 2)}};
@@ -87,6 +118,8 @@ static void a_wrong_step_changes_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_of_stepping_gives_the_same_weights),
+        cmocka_unit_test(statistics_do_not_follow_a_batch_from_before_other_steps),
+        cmocka_unit_test(resuming_keeps_what_was_done_after_the_best_weights_came_back),
         cmocka_unit_test(given_gradients_and_rates_are_used),
         cmocka_unit_test(a_wrong_step_changes_nothing),
     };

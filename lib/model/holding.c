@@ -5,7 +5,8 @@
 
 wick_status need_idle(const wick_model *model) {
     TRY(need_compiled(model));
-    return model->filling ? fail(WICK_INVALID, "a model cannot be used from its own batch callback") : WICK_OK;
+    if (!model->weights->filling) return WICK_OK;
+    return fail(WICK_INVALID, "neither a model nor a part of it can be used from its own batch callback");
 }
 
 wick_status open_queue(wick_model *model) {

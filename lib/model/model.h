@@ -27,6 +27,7 @@ struct store {
     struct holding device;
     int users;        /* of the weights: a model, and the parts that were made of it */
     unsigned version; /* changes whenever the values may have */
+    bool filling;     /* one of the users is inside a batch callback */
 };
 
 /* What the first rows of a pass, always whole batches, have added up to. */
@@ -97,7 +98,7 @@ struct wick_model {
     struct cached_program *programs; /* the most recently used first */
     struct pass *passes;             /* those that are open: training, validation, and a call from a callback */
     struct phrase said_plans[MODE_PREDICT + 1]; /* the smaller plan that was last logged, by mode */
-    bool fitting, filling;                      /* inside wick_fit(); inside a batch callback */
+    bool fitting;                               /* inside wick_fit() */
     struct course course;
     struct store average_changes; /* from wick_gradients(), for wick_apply_gradients() */
     struct predictor *predictor;  /* what wick_predict_one() keeps */
@@ -171,6 +172,10 @@ void release_weights(wick_model *model);
 
 /* Gives the weights their first values, unless they have values. */
 wick_status initialize_weights(wick_model *model);
+
+/* For when the weights change after early stopping has restored the best. Resuming then goes on from the changed ones,
+ * and not from those that the run ended with. */
+void supersede_latest_weights(wick_model *model);
 
 /* The weight named "LAYER/WEIGHT", or NULL with an error. */
 const struct weight *find_weight(const wick_model *model, const char *path);

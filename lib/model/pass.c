@@ -42,6 +42,10 @@ wick_status finish_progress(wick_model *model, enum mode mode, struct tally *tal
     struct progress progress;
     TRY(model->device->backend->read(model->queue, &progress, model->progress.at, sizeof progress));
     memcpy(tally->totals, progress.totals, sizeof tally->totals);
+    if (mode == MODE_TRAIN && progress.steps != model->info.steps) {
+        store_clear(&model->average_changes); /* They were changes from the statistics before. */
+        supersede_latest_weights(model);
+    }
     if (mode == MODE_TRAIN) model->info.steps = progress.steps;
     if (!progress.fault) return WICK_OK;
     return fail(WICK_DIVERGED, "the loss or a gradient is NaN or infinite. The weights are those before that step. Try "

@@ -88,9 +88,9 @@ static wick_status call_back(struct pass *pass, const wick_batch *batch) {
     struct kept_error before = keep_latest_error();
     pass->filling->data = (wick_data){0};
     restore_error(&(struct kept_error){0});
-    pass->model->filling = true;
+    pass->model->weights->filling = true;
     wick_status status = pass->source->fill(pass->source->user, batch, &pass->filling->data);
-    pass->model->filling = false;
+    pass->model->weights->filling = false;
     if (status) return fail(status, "%s", wick_error_status() ? wick_error() : "the callback failed");
     restore_error(&before);
     return WICK_OK;

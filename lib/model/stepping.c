@@ -89,6 +89,5 @@ wick_status wick_apply_gradients(wick_model *model, const wick_array *gradients,
         return fail(WICK_INVALID, "a part of a model can only predict; give the gradients to the whole");
     wick_status status = apply_gradients(model, gradients, count);
     let_go_of_step(model);
-    if (!status) store_clear(&model->average_changes);
     return name_the_step(model, status);
 }

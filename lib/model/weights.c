@@ -65,6 +65,10 @@ const struct weight *find_weight(const wick_model *model, const char *path) {
     return NULL;
 }
 
+void supersede_latest_weights(wick_model *model) {
+    if (model->course.is_swapped) model->course.has_spare = model->course.is_swapped = false;
+}
+
 wick_status wick_set_weights(wick_model *model, const wick_array *weights, int count) {
     TRY(need_idle(model));
     TRY(check_list(weights, count));
@@ -73,6 +77,7 @@ wick_status wick_set_weights(wick_model *model, const wick_array *weights, int c
         TRY(weight ? check_weight(weight, &weights[i]) : failure());
     }
     TRY(initialize_weights(model));
+    supersede_latest_weights(model);
     for (int i = 0; i < count; i++)
         TRY(store_write(model, model->weights, find_weight(model, weights[i].name)->offset,
                         wick_elements(weights[i].shape), weights[i].values));
