@@ -90,18 +90,18 @@ struct layer_type {
     void (*lower)(const struct lowering *l);
     mask_set (*mask)(const struct wick_layer *layer); /* optional: without it the layer drops masks */
     int (*id_limit)(const struct wick_layer *layer);  /* if it takes ids: they must be below this */
-    size_t (*state_size)(
-        const struct wick_layer *layer); /* optional: the floats that it can keep between predictions */
+
+    /* Optional: the floats that it can keep between predictions. */
+    size_t (*state_size)(const struct wick_layer *layer);
 };
 
-#define EACH_LAYER_TYPE(X)                                                                                       \
-    X(input)                                                                                                     \
-    X(dense)                                                                                                     \
-    X(conv1d)                                                                                                    \
-    X(conv2d)                                                                                                    \
-    X(conv2d_transpose) X(embedding) X(lstm) X(concat) X(add) X(multiply) X(flatten) X(reshape) X(activation)    \
-        X(max_pool2d) X(avg_pool2d) X(global_avg_pool2d) X(upsample2d) X(zero_pad2d) X(batch_norm) X(layer_norm) \
-            X(dropout) X(gaussian_noise) X(function) X(parameter)
+// clang-format off
+#define EACH_LAYER_TYPE(X)                                                                        \
+    X(input) X(dense) X(conv1d) X(conv2d) X(conv2d_transpose) X(embedding) X(lstm)                \
+    X(concat) X(add) X(multiply) X(flatten) X(reshape) X(activation)                              \
+    X(max_pool2d) X(avg_pool2d) X(global_avg_pool2d) X(upsample2d) X(zero_pad2d)                  \
+    X(batch_norm) X(layer_norm) X(dropout) X(gaussian_noise) X(function) X(parameter)
+// clang-format on
 
 #define DECLARE_TYPE(name) extern const struct layer_type name##_layer;
 #define NUMBER_TYPE(name) name##_place,

@@ -76,7 +76,10 @@ SCALAR int moment_count(struct optimizer o) {
 
 SCALAR double power_of(double base, long long exponent) {
     double result = 1;
-    for (; exponent; exponent /= 2, base *= base) result *= exponent % 2 ? base : 1;
+    for (; exponent; exponent /= 2) {
+        result *= exponent % 2 ? base : 1;
+        base *= base;
+    }
     return result;
 }
 

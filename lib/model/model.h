@@ -66,23 +66,20 @@ struct wick_model {
     json_t *texts; /* the caller's, by key */
 
     /* Building. */
-    struct kept_error error; /* the first, which every later call reports */
-    wick_node *layers;       /* each after its inputs */
-    int layer_count;
+    struct kept_error error;               /* the first, which every later call reports */
+    wick_node *layers;                     /* each after its inputs */
     json_t *names;                         /* the layers that have names, by name */
     const wick_function *const *functions; /* the caller's, while a file is being loaded */
     bool is_part, was_saved;               /* the second: its weights have been in a file */
     bool keeps_order;                      /* the layers come from a file, whose order does not depend on a compiler */
+    int layer_count, output_count;
     struct output outputs[WICK_MAX_PORTS];
-    int output_count;
 
     /* From wick_compile(). The inputs are the first layers. */
     bool compiled;
-    int input_count;
+    int input_count, mask_count, weight_count;
     mask_set masks[WICK_MAX_PORTS]; /* those that an LSTM or a loss obeys */
-    int mask_count;
     struct weight **weight_list;
-    int weight_count;
     size_t role_starts[WEIGHT_FROZEN + 1]; /* the weights are laid out by role */
     size_t trainable;                      /* elements before the frozen ones */
     int state_size;                        /* the floats that its layers can keep for one row between predictions */
