@@ -105,7 +105,9 @@ static wick_status end_epoch(struct fit *fit, const struct tally *trained, const
     TRY(course_judge(model, &fit->opts, epoch.validation ? validation.loss : train.loss));
     if (!fit->opts.quiet) log_epoch(fit, &epoch);
     TRY(ranks_meet(model->device->ranks, (struct ballot){.topic = ENDING_EPOCH})); /* the callback may call wick */
+    ranks_nest(model->device->ranks, 1);
     int64_t stops = fit->opts.on_epoch && !fit->opts.on_epoch(fit->opts.user, &epoch);
+    ranks_nest(model->device->ranks, -1);
     TRY(ranks_most(model->device->ranks, ENDING_EPOCH, &stops, 1));
     *go_on = !stops;
     return save_checkpoint(fit);
@@ -194,11 +196,33 @@ static wick_status check_checkpoint(const struct fit *fit) {
     return wick_check_writable(opts->checkpoint);
 }
 
+static int64_t bits_of(float value) {
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* With other options, a process would take other steps, or end with other weights. */
+static wick_status compare_options(struct ranks *ranks, const wick_fit_opts *opts) {
+    const struct fact facts[] = {{"`resume`", opts->resume, false},
+                                 {"`epochs`", opts->epochs, true},
+                                 {"`schedule`", opts->schedule, false},
+                                 {"`warmup_steps`", opts->warmup_steps, true},
+                                 {"`decay`", bits_of(opts->decay), false},
+                                 {"`decay_epochs`", opts->decay_epochs, true},
+                                 {"`patience`", opts->patience, true},
+                                 {"`min_delta`", bits_of(opts->min_delta), false},
+                                 {"whether there is validation", opts->validation || opts->validation_split > 0, false},
+                                 {"whether there is a `checkpoint`", opts->checkpoint != NULL, false}};
+    return ranks_compare(ranks, facts, COUNT_OF(facts));
+}
+
 static wick_status run_epochs(struct fit *fit) {
     wick_model *model = fit->model;
     bool go_on = true;
     TRY(open_passes(fit));
     if (check_checkpoint(fit)) return fail_in("the checkpoint");
+    TRY(compare_options(model->device->ranks, &fit->opts)); /* so that none changes its course unless all can begin */
     course_begin(model, &fit->opts);
     while (go_on && model->info.epochs < fit->opts.epochs && !course_has_stalled(model, &fit->opts)) {
         TRY(course_choose_weights(model, false));

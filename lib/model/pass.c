@@ -122,7 +122,10 @@ static wick_status run_next(struct pass *pass, struct walk *walk) {
     wick_model *model = pass->model;
     struct booking booking;
     int first;
-    TRY(source_reach(pass, walk->place, &first));
+    ranks_nest(pass->ranks, 1);
+    wick_status status = source_reach(pass, walk->place, &first);
+    ranks_nest(pass->ranks, -1);
+    TRY(status);
     TRY(make_room(pass, first, &booking));
     if (!pass->is_running && pass->mode != MODE_PREDICT) TRY(start_progress(model, walk->tally));
     pass->is_running = true;

@@ -60,6 +60,7 @@ static wick_status gather_on(mpi_handle comm, struct ranks **joined) {
 static bool take_leave(struct ranks *ranks) {
     struct kept_error error = keep_latest_error();
     ranks->abandon = NULL;
+    ranks->has_failed = false; /* which a callback that exits may leave behind */
     ranks_meet(ranks, (struct ballot){.topic = LEAVING});
     restore_error(&error);
     return !ranks->is_cut_off;

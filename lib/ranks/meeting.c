@@ -19,6 +19,13 @@ static wick_status end(struct ranks *ranks) {
     return failure();
 }
 
+/* After the recorded error, the call under way needs no more. */
+static wick_status fail_call(struct ranks *ranks) {
+    ranks->has_failed = true;
+    ranks->failed = keep_latest_error();
+    return failure();
+}
+
 static wick_status cut_off(struct ranks *ranks) {
     ranks->is_cut_off = true;
     return end(ranks);
@@ -73,12 +80,13 @@ static wick_status check_topics(const struct ranks *ranks) {
 wick_status ranks_meet(struct ranks *ranks, struct ballot ballot) {
     if (!ranks) return ballot.status;
     if (ranks->ended.status || ranks->has_failed) {
-        if (!ballot.status && ranks->ended.status) restore_error(&ranks->ended);
+        if (!ballot.status) restore_error(ranks->ended.status ? &ranks->ended : &ranks->failed);
         return failure();
     }
     ranks->own = ballot;
+    ranks->own.depth = ranks->depth;
     if (gather(ranks)) return cut_off(ranks);
-    ranks->has_failed = hear_failure(ranks) || check_topics(ranks);
+    if (hear_failure(ranks) || check_topics(ranks)) fail_call(ranks);
     for (const struct ballot *other = ranks->ballots; other < ranks->ballots + ranks->count; other++)
         if (other->topic == LEAVING || is_grave(ranks, other)) return end(ranks);
     return ranks->has_failed ? failure() : WICK_OK;
@@ -94,10 +102,17 @@ wick_status ranks_most(struct ranks *ranks, enum topic topic, int64_t *values, i
     return WICK_OK;
 }
 
+/* A call from a callback may have met a process that was in the call around it. Then that one has failed too. */
+static bool is_nested_deeper(const struct ranks *ranks) {
+    for (int rank = 0; rank < ranks->count; rank++)
+        if (ranks->ballots[rank].depth < ranks->depth) return true;
+    return false;
+}
+
 wick_status ranks_settle(struct ranks *ranks, enum topic topic, wick_status status) {
     if (!ranks) return status;
     status = ranks_meet(ranks, (struct ballot){topic, .status = status});
-    ranks->has_failed = false;
+    if (!is_nested_deeper(ranks)) ranks->has_failed = false;
     return status;
 }
 
@@ -111,9 +126,9 @@ wick_status ranks_compare(struct ranks *ranks, const struct fact *facts, int cou
             char numbers[64] = "";
             if (first == other) continue;
             if (facts[i].is_number) snprintf(numbers, sizeof numbers, " (%lld and %lld)", first, other);
-            ranks->has_failed = true;
-            return fail(WICK_INVALID, "processes 0 and %d differ in %s%s, which must be the same on all", rank,
-                        facts[i].what, numbers);
+            record_error(WICK_INVALID, "processes 0 and %d differ in %s%s, which must be the same on all", rank,
+                         facts[i].what, numbers);
+            return fail_call(ranks);
         }
     return WICK_OK;
 }

@@ -29,6 +29,7 @@ struct ballot {
     enum topic topic;
     wick_status status;
     int64_t values[BALLOT_VALUES];
+    int64_t depth; /* which the meeting fills in */
 };
 
 struct ranks {
@@ -37,9 +38,11 @@ struct ranks {
     int64_t machine;
 
     mpi_handle comm;
-    bool has_failed;         /* all know that the call under way has failed, so it needs no more meetings */
-    struct kept_error ended; /* why there can never be another */
-    bool is_cut_off;         /* the others do not know that */
+    int depth;                /* how many of the caller's callbacks this process is inside */
+    bool has_failed;          /* all know that the call under way has failed, so it needs no more meetings */
+    struct kept_error failed; /* why */
+    struct kept_error ended;  /* why there can never be another */
+    bool is_cut_off;          /* the others do not know that */
 
     /* Optional: frees this process from waiting on its device for another whose device has failed. */
     void (*abandon)(void *link);
@@ -78,6 +81,11 @@ wick_status ranks_compare(struct ranks *ranks, const struct fact *facts, int cou
 /* These two must follow a meeting. The first adds up floats or doubles, with the same result on every process. */
 wick_status ranks_add(struct ranks *ranks, void *values, size_t count, bool doubles);
 wick_status ranks_tell(struct ranks *ranks, int teller, void *bytes, size_t count);
+
+/* A callback may call wick. Whoever calls one adds 1 before it, and -1 after. */
+static inline void ranks_nest(struct ranks *ranks, int change) {
+    if (ranks) ranks->depth += change;
+}
 
 static inline bool is_first_rank(const struct ranks *ranks) {
     return !ranks || !ranks->rank;

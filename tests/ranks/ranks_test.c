@@ -219,14 +219,13 @@ static void processes_that_differ_are_refused(void **state) {
     assert_refused(wick_fit(model, &data, .batch_size = 2 + is_last()), "the batch size (2 and 3)");
     assert_refused(wick_evaluate(model, &metrics, &changed), "differ in the data");
     assert_refused(wick_fit(model, &data, .epochs = is_last() ? -1 : 1), "`epochs` is -1");
-    assert_refused(wick_fit(model, &data, .epochs = 1 + is_last()), "all must make the same calls");
+    assert_refused(wick_fit(model, &data, .epochs = 1 + is_last()), "`epochs` (1 and 2)");
     assert_refused(is_last() ? wick_save(model, scratch_path("m")) : wick_train_batch(model, NULL, &data), "wick_save");
     assert_refused(is_last() ? wick_agree(together, "no photos") : wick_fit(model, &data), "no photos");
     assert_refused(wick_save(model, scratch_path("no/folder")), "cannot write");
 
-    int epochs = wick_info(model)->epochs;
     assert_ok(wick_fit(model, &data, .epochs = 9, .on_epoch = stop_on_the_last));
-    assert_int_equal(wick_info(model)->epochs, epochs + 1);
+    assert_int_equal(wick_info(model)->epochs, 2);
     wick_arrays *weights = wick_get_weights(model);
     wick_array weight = weights->items[0];
     weight.values = &kernel;
@@ -236,6 +235,120 @@ static void processes_that_differ_are_refused(void **state) {
     wick_arrays_free(weights);
     wick_model_free(model);
     wick_model_free(odd);
+}
+
+static void fits_that_differ_in_their_options_are_refused(void **state) {
+    (void)state;
+    float x[] = {1, 2, 3, 4};
+    wick_data data = {.x = {WICK_ARRAY(NULL, x, 4, 1)}, .y = {WICK_ARRAY(NULL, x, 4, 1)}};
+    wick_model *model = line_model(together, (wick_compile_opts){0});
+    assert_refused(wick_fit(model, &data, .schedule = is_last() ? WICK_COSINE : WICK_CONSTANT), "`schedule`");
+    assert_refused(wick_fit(model, &data, .warmup_steps = 2 + is_last()), "`warmup_steps` (2 and 3)");
+    assert_refused(wick_fit(model, &data, .schedule = WICK_PLATEAU, .decay = is_last() ? 0.1F : 0.2F), "`decay`");
+    assert_refused(wick_fit(model, &data, .schedule = WICK_PLATEAU, .decay_epochs = 1 + is_last()), "`decay_epochs`");
+    assert_refused(wick_fit(model, &data, .patience = is_last()), "`patience` (0 and 1)");
+    assert_refused(wick_fit(model, &data, .min_delta = is_last()), "`min_delta`");
+    assert_refused(wick_fit(model, &data, .resume = is_last()), "`resume`");
+    assert_refused(wick_fit(model, &data, .checkpoint = is_last() ? NULL : scratch_path("m")), "`checkpoint`");
+    assert_refused(wick_fit(model, &data, .validation = is_last() ? NULL : &data), "validation");
+    assert_int_equal(wick_info(model)->steps, 0);
+    wick_model_free(model);
+}
+
+/* Only the first process looks at the file. */
+static void a_refused_checkpoint_changes_no_process(void **state) {
+    (void)state;
+    struct texts texts = {.pausing_batch = 2};
+    wick_data data = {.fill = fill_texts, .user = &texts, .rows = 30};
+    wick_model *model = text_model(together, 1, (wick_compile_opts){0});
+    wick_model *untrained = text_model(together, 1, (wick_compile_opts){0});
+    assert_ok(wick_fit(model, &data, .batch_size = 6, .pause = &texts.pause, .checkpoint = scratch_path("paused")));
+    assert_refused(wick_fit(untrained, &data, .resume = true, .checkpoint = scratch_path("paused")), "untrained");
+    assert_refused(wick_fit(model, &data, .batch_size = 6, .resume = true, .checkpoint = scratch_path("no/folder")),
+                   "cannot write");
+    assert_ok(wick_fit(model, &data, .batch_size = 6, .resume = true, .checkpoint = scratch_path("paused")));
+    assert_int_equal(wick_info(model)->steps, 5);
+    wick_model_free(model);
+    wick_model_free(untrained);
+}
+
+static bool give_up_on_the_last(void *user, const wick_epoch *epoch) {
+    (void)user, (void)epoch;
+    return !is_last() || !wick_agree(together, "no room for the pictures");
+}
+
+static bool save_on_the_first(void *model, const wick_epoch *epoch) {
+    (void)epoch;
+    for (int i = 0; i < 2 && !wick_rank(together); i++)
+        assert_refused(wick_save(model, scratch_path("m")), "same calls");
+    return true;
+}
+
+static bool fail_to_save(void *model, const wick_epoch *epoch) {
+    (void)epoch;
+    assert_refused(wick_save(model, scratch_path("no/folder")), "cannot write");
+    return true;
+}
+
+static wick_status fill_and_object(void *user, const wick_batch *batch, wick_data *data) {
+    if (is_last() && batch->index == 1) assert_refused(wick_agree(together, "no such text"), "no such text");
+    return fill_texts(user, batch, data);
+}
+
+/* The others are still in wick_fit(), so that is the call which fails. Afterwards all are in step again. */
+static void a_failure_inside_a_callback_ends_the_fit_on_all(void **state) {
+    (void)state;
+    struct texts texts = {0};
+    wick_data data = {.fill = fill_texts, .user = &texts, .rows = 12}, objecting = data;
+    objecting.fill = fill_and_object;
+    wick_model *model = text_model(together, 1, (wick_compile_opts){0});
+    assert_refused(wick_fit(model, &data, .on_epoch = give_up_on_the_last), "no room for the pictures");
+    assert_ok(wick_save(model, scratch_path("m")));
+    assert_refused(wick_fit(model, &data, .on_epoch = save_on_the_first, .user = model), "process 0 is in wick_save");
+    assert_refused(wick_fit(model, &objecting, .batch_size = 6), "no such text");
+    assert_ok(wick_fit(model, &data, .epochs = 2, .on_epoch = fail_to_save, .user = model)); /* all made that call */
+    assert_same_bits_everywhere(model);
+    wick_model_free(model);
+}
+
+static void sample_weights_and_early_stopping_agree(void **state) {
+    (void)state;
+    float x[] = {1, 2, 3, 1, 2, 3, 1, 2}, y[] = {3, 5, 9, 2, 7, 8, 1, 2}, weights[] = {1, 0, 2, 0, 0, 0.5F, 1, 3};
+    wick_data data = {.x = {WICK_ARRAY(NULL, x, 8, 1)},
+                      .y = {WICK_ARRAY(NULL, y, 8, 1)},
+                      .sample_weights = {WICK_ARRAY(NULL, weights, 8)}};
+    wick_compile_opts sgd = {.optimizer = WICK_SGD, .learning_rate = 0.01F};
+    assert_same_training(line_model(together, sgd), line_model(alone, sgd),
+                         (wick_fit_opts){.data = &data,
+                                         .epochs = 9,
+                                         .batch_size = 5,
+                                         .validation_split = 0.25F,
+                                         .schedule = WICK_PLATEAU,
+                                         .patience = 3});
+}
+
+static void steps_of_the_callers_own_agree(void **state) {
+    (void)state;
+    wick_model *models[] = {branched_model(together, 8, true), branched_model(alone, 8, true)};
+    struct sample *sample = sample_new(models[0], 7, 1, 1);
+    for (int i = 0; i < 2; i++) {
+        wick_arrays *gradients = wick_gradients(models[i], NULL, &sample->data);
+        assert_made(gradients);
+        assert_ok(wick_apply_gradients(models[i], gradients->items, gradients->count));
+        assert_ok(wick_train_batch(models[i], NULL, &sample->data));
+        wick_arrays_free(gradients);
+    }
+    assert_close_and_free(wick_get_weights(models[0]), wick_get_weights(models[1]), 1e-4);
+    assert_same_bits_everywhere(models[0]);
+
+    wick_arrays *gradients = wick_gradients(models[0], NULL, &sample->data);
+    assert_made(gradients);
+    assert_ok(wick_apply_gradients(models[0], gradients->items, is_last() ? 1 : gradients->count));
+    assert_refused(wick_train_batch(models[0], NULL, &sample->data), "differ in the weights");
+    wick_arrays_free(gradients);
+    sample_free(sample);
+    wick_model_free(models[0]);
+    wick_model_free(models[1]);
 }
 
 static void all_diverge_at_the_same_step(void **state) {
@@ -282,6 +395,11 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_bad_label_on_one_process_ends_the_call_on_all),
         cmocka_unit_test(one_process_pauses_all_and_the_run_resumes),
         cmocka_unit_test(processes_that_differ_are_refused),
+        cmocka_unit_test(fits_that_differ_in_their_options_are_refused),
+        cmocka_unit_test(a_refused_checkpoint_changes_no_process),
+        cmocka_unit_test(a_failure_inside_a_callback_ends_the_fit_on_all),
+        cmocka_unit_test(sample_weights_and_early_stopping_agree),
+        cmocka_unit_test(steps_of_the_callers_own_agree),
         cmocka_unit_test(all_diverge_at_the_same_step),
         cmocka_unit_test(only_the_first_process_logs_and_saves),
     };
