@@ -173,7 +173,8 @@ static bool bench(const struct command_line *line, const struct workload *worklo
     wick_device *device = wick_open(&line->device);
     wick_model *model = device ? wick_load(device, workload->path, &line->model) : NULL;
     double step_seconds = 0;
-    bool timed = wick_did(model && time_steps(model, workload, line->model.seed, &step_seconds));
+    bool timed =
+        all_did(wick_did(model != NULL)) && wick_did(time_steps(model, workload, line->model.seed, &step_seconds));
     if (timed) report(workload, device, step_seconds * 1e6, line->json);
     wick_model_free(model);
     wick_close(device);

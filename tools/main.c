@@ -31,11 +31,12 @@ int main(int argc, char **argv) {
     for (int i = 0; i < COMMAND_COUNT; i++)
         if (strcmp(argv[1], commands[i].name) == 0) return exit_status(commands[i].run(argc - 1, argv + 1));
 
+    silence_other_processes();
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
         print_help();
     else if (strcmp(argv[1], "--version") == 0)
         printf("wick %s\n", wick_version());
     else
         usage_error("wick", "there is no command '%s'%s", argv[1], argv[1][0] == '-' ? "; flags go after it" : "");
-    return exit_status(true);
+    exit_after_help();
 }

@@ -7,6 +7,7 @@
 #define TWO MPIRUN " -n 2 "
 #define DENOISE "wick-denoise --data data --json --batch-size 7 "
 #define CASE "\"$SOURCE\"/tests/conformance/wide/batch_norm_dense"
+#define BENCHED CASE "/model.safetensors:2 "
 #define FIT "wick fit " CASE "/model.safetensors " CASE "/expect.safetensors "
 
 static void write_images(const char *path, int count) {
@@ -56,10 +57,27 @@ static void cpu_the_other_programs_print_once(void **state) {
     assert_printed("1\n");
 }
 
+/* A launch can start MPI only once. */
+static void cpu_help_and_version_print_once_and_leave_mpi_alone(void **state) {
+    (void)state;
+    succeeds(TWO "sh -c 'wick --version && wick --help && wick-lstm --help && exec \"$@\"' sh " FIT "-o m >all");
+    succeeds("grep -cE '^(wick [0-9]|Usage|epoch)' all");
+    assert_printed("4\n");
+    succeeds("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 wick fit --version");
+}
+
+static void cpu_a_slurm_step_of_one_task_needs_no_mpi(void **state) {
+    (void)state;
+    succeeds("SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=1 WICK_MPI=./absent.so " FIT "-o m");
+    succeeds("SLURM_PROCID=0 SLURM_NTASKS=4 WICK_MPI=./absent.so " FIT "-o m"); /* a batch script */
+}
+
 static void cpu_the_first_process_says_why_another_failed(void **state) {
     (void)state;
     fails("process 1: cannot read absent", MPIRUN " -n 1 " FIT "-o m : -n 1 wick fit absent absent -o m");
     fails("differ in the batch size", MPIRUN " -n 1 " FIT "-o m : -n 1 " FIT "-o m --batch-size 1");
+    fails("process 1: cannot read absent",
+          MPIRUN " -n 1 wick bench " BENCHED BENCHED ": -n 1 wick bench absent:2 " BENCHED);
     succeeds(TWO FIT "-o no/folder 2>&1 | grep -c 'cannot write'");
     assert_printed("1\n");
 }
@@ -159,6 +177,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(cpu_a_checkpoint_resumes_under_another_count),
         PROGRAM_TEST(cpu_the_other_programs_print_once),
+        PROGRAM_TEST(cpu_help_and_version_print_once_and_leave_mpi_alone),
+        PROGRAM_TEST(cpu_a_slurm_step_of_one_task_needs_no_mpi),
         PROGRAM_TEST(cpu_the_first_process_says_why_another_failed),
         PROGRAM_TEST(cpu_a_missing_mpi_is_named_and_can_be_done_without),
         PROGRAM_TEST(cpu_a_signal_to_one_process_leaves_a_whole_checkpoint),

@@ -166,14 +166,14 @@ struct command_line parse_command_line(const struct usage *usage, int argc, char
     for (; own < MAX_FLAGS && usage->flags[own].name; own++) flags[own] = usage->flags[own];
     memcpy(flags + own, common, sizeof common);
 
-    if (!is_first_process() && !freopen("/dev/null", "w", stdout)) exit(EXIT_FAILURE);
+    silence_other_processes();
     static char *help; /* static, so that an exit from the parser leaks nothing */
     help = help_text(usage, flags);
     read_flags(usage->command, flags, argc, argv);
     if (wants_help) fputs(help, stdout);
     if (wants_version) printf("wick %s\n", wick_version());
     free(help);
-    if (wants_help || wants_version) exit(exit_status(true));
+    if (wants_help || wants_version) exit_after_help();
 
     if (line.device.name) check_device_name(usage->command, line.device.name);
     if (kernels) line.device.kernels = kernels_named(usage->command, kernels);

@@ -95,7 +95,19 @@ bool close_file(FILE *file, const char *path) {
     return true;
 }
 
+void silence_other_processes(void) {
+    if (!is_first_process() && !freopen("/dev/null", "w", stdout)) exit(EXIT_FAILURE);
+}
+
+static bool close_results(void) {
+    return close_file(stdout, "the results to standard output");
+}
+
+void exit_after_help(void) {
+    exit(close_results() ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
 int exit_status(bool succeeded) {
-    bool written = close_file(stdout, "the results to standard output");
+    bool written = close_results();
     return all_did(succeeded && written) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

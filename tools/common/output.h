@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <wick.h>
 
-/* Of the processes that a launcher starts, only the first prints and writes files. */
+/* Of the processes that a launcher starts, only the first prints and writes files. The others drop their results. */
 bool is_first_process(void);
+void silence_other_processes(void);
 
 /* Whether every process succeeded. All must ask, and the first says why another did not. */
 bool all_did(bool succeeded);
@@ -46,5 +47,8 @@ bool close_file(FILE *file, const char *path);
 
 /* The status for main() to return. Results that could not be written are a failure too. */
 int exit_status(bool succeeded);
+
+/* After --help or --version, which do not start MPI: a launch can do so only once. */
+__attribute__((noreturn)) void exit_after_help(void);
 
 #endif
