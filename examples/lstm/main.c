@@ -72,6 +72,7 @@ static bool learn(const struct options *options, wick_device *device, wick_model
 
 /* --apply: the model file has the vocabulary and the departments' names too, so it is all that routing needs. */
 static bool apply(const struct options *options, wick_model *model, struct tickets *tickets) {
+    if (!is_first_process()) return true;
     if (!read_new_tickets(options->apply, &options->format, model, tickets)) return false;
     wick_data data = data_of(tickets, 0, tickets->count);
 

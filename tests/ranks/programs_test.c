@@ -57,6 +57,34 @@ static void cpu_the_other_programs_print_once(void **state) {
     assert_printed("1\n");
 }
 
+/* Only the first process has the launcher's standard input. */
+static void cpu_tickets_can_be_piped_in(void **state) {
+    (void)state;
+    write_text("t.csv", "title,body,department\na,b,sales\nc,d,repairs\n");
+    succeeds(TWO "wick-lstm --csv t.csv --epochs 1 --out run");
+    succeeds(TWO "wick-lstm --json --load run/model.safetensors --apply /dev/stdin <t.csv");
+    assert_int_equal(printed_lines(), 2);
+}
+
+static void cpu_photos_train_as_on_one_process(void **state) {
+    (void)state;
+    enum { SIDE = 128 };
+    static uint8_t pixels[SIDE * SIDE * 3];
+    static const char *const photos[] = {"photos/a.png", "photos/b.png", "photos/c.png", "photos/d.png"};
+    succeeds("mkdir photos");
+    for (size_t photo = 0; photo < sizeof photos / sizeof *photos; photo++) {
+        for (size_t i = 0; i < sizeof pixels; i++) pixels[i] = (uint8_t)(i * (photo + 1) / 7);
+        assert_int_equal(wick_write_png(photos[photo], &WICK_ARRAY("photo", pixels, SIDE, SIDE, 3)), WICK_OK);
+    }
+    static const char *const programs[] = {"wick-denoise", "wick-compress --filters 4"};
+    for (int i = 0; i < 2; i++) {
+        succeeds("%s --data photos --json --epochs 2 >all && grep val_loss all", programs[i]);
+        double want = printed_number(1, "val_loss");
+        succeeds(TWO "%s --data photos --json --epochs 2 >all && grep val_loss all", programs[i]);
+        assert_last_loss(2, want);
+    }
+}
+
 /* A launch can start MPI only once. */
 static void cpu_help_and_version_print_once_and_leave_mpi_alone(void **state) {
     (void)state;
@@ -177,6 +205,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(cpu_a_checkpoint_resumes_under_another_count),
         PROGRAM_TEST(cpu_the_other_programs_print_once),
+        PROGRAM_TEST(cpu_tickets_can_be_piped_in),
+        PROGRAM_TEST(cpu_photos_train_as_on_one_process),
         PROGRAM_TEST(cpu_help_and_version_print_once_and_leave_mpi_alone),
         PROGRAM_TEST(cpu_a_slurm_step_of_one_task_needs_no_mpi),
         PROGRAM_TEST(cpu_the_first_process_says_why_another_failed),
