@@ -14,7 +14,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # The library with every symbol in reach, for the tests of its parts. Programs link `wick`, which exports only wick.h.
-file(GLOB sources CONFIGURE_DEPENDS base/*.c memory/*.c program/*.c layers/*.c model/*.c device/*.c io/*.c cpu/*.c
+file(GLOB sources CONFIGURE_DEPENDS base/*.c memory/*.c program/*.c layers/*.c model/*.c model/file/*.c device/*.c io/*.c cpu/*.c
     ranks/*.c)
 add_library(wick_parts STATIC ${sources})
 target_include_directories(wick_parts PUBLIC ${PROJECT_SOURCE_DIR}/include .)

@@ -14,7 +14,7 @@ wick_status wick_doctor(wick_check_callback *report, void *user) {
     return refuse(NULL);
 }
 
-wick_status cuda_print_source(wick_device *device, struct program *program, const char *which, FILE *to) {
+wick_status print_kernel_source(wick_device *device, struct program *program, const char *which, FILE *to) {
     (void)program, (void)which, (void)to;
     return refuse(device);
 }

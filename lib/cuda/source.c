@@ -43,7 +43,7 @@ static wick_status print_stages(struct step *step, const char *which, FILE *to) 
                 step->stage_count);
 }
 
-wick_status cuda_print_source(wick_device *device, struct program *program, const char *which, FILE *to) {
+wick_status print_kernel_source(wick_device *device, struct program *program, const char *which, FILE *to) {
     struct card card = device->backend == &cuda_backend ? *card_of(device) : h100;
     struct cuda_queue queue = {.base.device = device, .card = &card};
     struct step step = {&queue, program, .is_sketch = true};

@@ -116,7 +116,7 @@ extern const struct backend cpu_backend, cuda_backend;
 
 /* Prints the kernels of a newly lowered program, for the device's card or else an H100. `which` is the number of a
  * stage, or the name of a layer or an op. It needs no driver, and compiles nothing. */
-wick_status cuda_print_source(wick_device *device, struct program *program, const char *which, FILE *to);
+wick_status print_kernel_source(wick_device *device, struct program *program, const char *which, FILE *to);
 
 /* The most that wick may hold there, or SIZE_MAX. */
 size_t memory_limit(const wick_device *device);

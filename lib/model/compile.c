@@ -161,7 +161,7 @@ static wick_status lay_out_weights(wick_model *model) {
 /* Keras takes both, so neither is an error. But neither can learn. */
 static void warn_of_output(const wick_model *model, const wick_output_opts *output) {
     const wick_activation_kind *activation = layer_option(output->node, "activation");
-    if (activation && *activation == WICK_LINEAR && output->node->type != &activation_layer &&
+    if (activation && *activation == WICK_LINEAR && output->node->type->declare_weights &&
         output->loss >= WICK_BINARY_CROSSENTROPY)
         device_log(model->device, WICK_LOG_NOTE,
                    "wick: a cross-entropy takes probabilities, but %s has no activation; give it a %s",

@@ -75,7 +75,7 @@ static wick_status print_source(const wick_explain_opts *opts, const struct pass
     if (!opts->text) return fail(WICK_INVALID, "`source` needs `text`, the stream to print it on");
     TRY(lower_model(opts->model, &pass->set.layout, (struct program){.mode = MODE_TRAIN, .rows = pass->batch},
                     &program));
-    wick_status status = cuda_print_source(opts->model->device, program, opts->source, opts->text);
+    wick_status status = print_kernel_source(opts->model->device, program, opts->source, opts->text);
     program_free(program);
     return status;
 }

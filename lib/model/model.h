@@ -106,7 +106,7 @@ struct wick_model {
 };
 
 /* A job's feeds are the inputs, each output's target or prediction, the masks, each output's sample weights, and the
- * LSTMs' state before and after a prediction. */
+ * layers' state before and after a prediction. */
 static inline int output_feed(const wick_model *model, int output) {
     return model->input_count + output;
 }
@@ -228,7 +228,7 @@ struct layout {
     wick_shape *shapes; /* of each layer's output, with real sizes */
     unsigned char types[MAX_FEEDS];
     uint64_t weighted; /* a bit for each output that has sample weights: one float for each row */
-    bool keeps_state;  /* the LSTMs start from one state feed, and end in the other */
+    bool keeps_state;  /* layers start from one state feed, and end in the other */
 };
 
 /* Fills in the shapes of the layers that follow the inputs. */

@@ -31,7 +31,7 @@ static const char *loss_of(const wick_model *model, const struct wick_layer *lay
 }
 
 static const char *colour_of(const struct wick_layer *layer) {
-    if (layer->type == &input_layer) return "#d9f0d3";
+    if (is_input(layer)) return "#d9f0d3";
     return layer->weight_count || layer->owner ? "#dbe9f6" : "#f2f2f2";
 }
 

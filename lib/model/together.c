@@ -1,7 +1,7 @@
 /* Making sure that processes which share a pass have the same model, weights and data. Each holds all of them, so a
  * difference would not fail, but give each process other weights. */
 #include "base/random.h"
-#include "io/description.h"
+#include "model/file/description.h"
 #include "model/pass.h"
 
 #include <string.h>

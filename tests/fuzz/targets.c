@@ -1,6 +1,6 @@
 #include "targets.h"
 
-#include "io/description.h"
+#include "model/file/description.h"
 
 #include <string.h>
 #include <sys/mman.h>

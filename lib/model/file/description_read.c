@@ -1,5 +1,5 @@
 /* Reading a description. It fills the same option structs as a C program does, and calls the same functions. */
-#include "io/description.h"
+#include "model/file/description.h"
 
 #include <limits.h>
 #include <string.h>

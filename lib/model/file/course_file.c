@@ -1,5 +1,5 @@
 /* Every entry is a whole number in decimal. A double is written as its bits, so that it comes back exactly. */
-#include "io/course_file.h"
+#include "model/file/course_file.h"
 #include "base/json.h"
 
 #include <errno.h>

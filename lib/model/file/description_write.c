@@ -1,6 +1,6 @@
 /* Writing a description. Jansson's setters take NULL and then fail, so one check at the end of each object is enough.
  */
-#include "io/description.h"
+#include "model/file/description.h"
 
 #include <float.h>
 

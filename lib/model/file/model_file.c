@@ -1,8 +1,8 @@
 /* Saving and loading a model: its description, its weights, the state of its training, and the caller's text. */
 #include "base/os.h"
-#include "io/course_file.h"
-#include "io/description.h"
 #include "io/safetensors.h"
+#include "model/file/course_file.h"
+#include "model/file/description.h"
 
 #include <string.h>
 
