@@ -30,6 +30,20 @@ static void save_again(const char *from, const char *name) {
     wick_model_free(model);
 }
 
+static void nothing_is_saved_once_another_card_has_failed(void **state) {
+    (void)state;
+    struct ranks ranks = {.count = 2, .ended = {WICK_DEVICE_ERROR, "process 1: its card failed"}};
+    wick_model *model = random_model(device, 0, 1, false);
+    write_file(scratch_path("checkpoint"), "earlier", 7);
+    device->ranks = &ranks;
+    assert_refused(wick_save(model, scratch_path("checkpoint")), "process 1: its card failed");
+    device->ranks = NULL;
+    size_t bytes;
+    free(read_file(scratch_path("checkpoint"), &bytes));
+    assert_int_equal(bytes, 7);
+    wick_model_free(model);
+}
+
 static void models_read_back_the_same(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 20; seed++) {
@@ -239,6 +253,7 @@ static void a_decimal_comma_changes_no_file(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(models_read_back_the_same),
+        cmocka_unit_test(nothing_is_saved_once_another_card_has_failed),
         cmocka_unit_test(texts_and_zeros_are_kept),
         cmocka_unit_test(arrays_read_back_the_same),
         cmocka_unit_test(a_file_of_version_1_still_opens),

@@ -98,10 +98,13 @@ static wick_status write_model(wick_model *model, const char *path) {
     return status;
 }
 
-/* The others wait for the first process, so that any can then read the file. */
+/* The others wait for the first process, so that any can then read the file. After a card has failed in the middle of
+ * an exchange the weights may be wrong, and must not replace a checkpoint. */
 wick_status wick_save(wick_model *model, const char *path) {
     wick_status status = need_idle(model);
-    if (!status && is_first_rank(model->device->ranks)) status = write_model(model, path);
+    const struct ranks *ranks = status ? NULL : model->device->ranks;
+    bool is_spoilt = ranks && ranks->ended.status == WICK_DEVICE_ERROR;
+    if (!status && is_first_rank(ranks) && !is_spoilt) status = write_model(model, path);
     return settle(model, SAVING, status);
 }
 
