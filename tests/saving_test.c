@@ -2,6 +2,7 @@
 #include "small_models.h"
 
 #include "base/arrays.h"
+#include "device/device.h"
 
 #include <glob.h>
 #include <locale.h>
