@@ -89,12 +89,20 @@ TEMPLATE void sum_windows(const struct call *call, bool back, bool averages) {
     struct conv c = call->op->conv;
     int height = back ? c.down.in : c.down.out, width = back ? c.across.in : c.across.out;
     struct range mine = my_share(call, (size_t)call->rows * (size_t)height, 1);
+    struct span above = {0, 0};
     for (int line = (int)mine.begin; line < (int)mine.end; line++) {
         const float *from = (float *)call->in[0] + line / height * (back ? conv_y_size(c) : conv_x_size(c));
         float *to = (float *)call->out[0] + line * width * c.channels;
         struct rectangle r = {.down = back ? covering_span(c.down, line % height) : window_span(c.down, line % height),
                               .pitch = back ? c.across.out : c.across.in,
                               .has_shares = averages && back};
+        bool repeats =
+            line > (int)mine.begin && line % height && r.down.first == above.first && r.down.end == above.end;
+        above = r.down;
+        if (repeats) { /* as most lines do in upsampling, and in the gradient of a mean */
+            memcpy(to, to - width * c.channels, (size_t)(width * c.channels) * sizeof *to);
+            continue;
+        }
         for (int column = 0, k; column < width; column++, to += c.channels) {
             r.across = back ? covering_span(c.across, column) : window_span(c.across, column);
             r.scale = averages && !back ? cell_share(c, line % height, column) : 1;
