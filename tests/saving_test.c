@@ -33,12 +33,15 @@ static void save_again(const char *from, const char *name) {
 
 static void nothing_is_saved_once_another_card_has_failed(void **state) {
     (void)state;
-    struct ranks ranks = {.count = 2, .ended = {WICK_DEVICE_ERROR, "process 1: its card failed"}};
+    struct ranks *ranks = host_alloc(1, sizeof *ranks + 2 * sizeof(struct ballot));
+    assert_made(ranks);
+    *ranks = (struct ranks){.count = 2, .ended = {WICK_DEVICE_ERROR, "process 1: its card failed"}};
     wick_model *model = random_model(device, 0, 1, false);
     write_file(scratch_path("checkpoint"), "earlier", 7);
-    device->ranks = &ranks;
+    device->ranks = ranks;
     assert_refused(wick_save(model, scratch_path("checkpoint")), "process 1: its card failed");
     device->ranks = NULL;
+    free(ranks);
     size_t bytes;
     free(read_file(scratch_path("checkpoint"), &bytes));
     assert_int_equal(bytes, 7);
