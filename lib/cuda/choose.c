@@ -166,12 +166,6 @@ static void arrange(struct program *program, struct node *nodes) {
     program_trace(program);
 }
 
-static int stage_length(const struct program *program, int first) {
-    int length = 1;
-    while (first + length < program->op_count && program->ops[first + length].joined) length++;
-    return length;
-}
-
 /* A joined kernel saves launches and trips to memory, but gives each row only one multiprocessor. Heavy convolutions
  * on a small batch do better as tiles, which use the whole card. */
 static bool is_worth_joining(const struct chip *chip, int multiprocessors) {

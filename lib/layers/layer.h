@@ -111,6 +111,11 @@ enum { EACH_LAYER_TYPE(NUMBER_TYPE) LAYER_TYPES };
 int layer_type_place(const struct layer_type *type);
 wick_status find_layer_type(const char *name, const struct layer_type **type);
 
+/* The layer whose weights it uses, which may be itself. */
+static inline wick_node owner_of(wick_node layer) {
+    return layer->owner ? layer->owner : layer;
+}
+
 static inline bool is_input(const struct wick_layer *layer) {
     return layer->type == &input_layer;
 }

@@ -166,7 +166,7 @@ static wick_status keep_function(struct wick_layer *layer) {
 
 static wick_status share_weights(struct wick_layer *layer, wick_node *named) {
     TRY(check_node(layer->model, *named));
-    wick_node owner = (*named)->owner ? (*named)->owner : *named;
+    wick_node owner = owner_of(*named);
     if (owner->type != layer->type)
         return fail(WICK_INVALID, "`weights_of` is %s, and must be of its own type", layer_phrase(owner).text);
     for (int i = 0; i < MAX_WEIGHTS; i++) {

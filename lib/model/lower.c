@@ -44,8 +44,7 @@ static tensor_id load_mask(const struct lowerer *l, wick_node layer) {
 
 /* A weight is one tensor however many layers use it, and so is its gradient. */
 static void find_weights(const struct lowerer *l, wick_node layer, struct lowering *lowering) {
-    wick_node owner = layer->owner ? layer->owner : layer;
-    struct value *home = &l->values[owner->index];
+    struct value *home = &l->values[owner_of(layer)->index];
     if (!layer->owner) home->later_uses = layer->sharers + 1;
     for (int i = 0; i < layer->weight_count; i++) {
         const struct weight *weight = &layer->weights[i];

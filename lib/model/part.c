@@ -13,10 +13,6 @@ static wick_status find_layers(const wick_model *whole, const char *const *names
     return WICK_OK;
 }
 
-static wick_node owner_of(wick_node layer) {
-    return layer->owner ? layer->owner : layer;
-}
-
 /* `copies` has those of the layers before it, by their places in the whole. */
 static wick_node copy_layer(wick_model *part, wick_node layer, const wick_node *copies) {
     const struct layer_type *type = layer->type;

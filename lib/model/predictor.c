@@ -8,7 +8,7 @@ struct predictor {
     wick_data data;
     struct pass pass;
     bool is_open;
-    float state[]; /* of the LSTMs, and then room for the next */
+    float state[]; /* of the layers that keep one, and then room for the next */
 };
 
 static wick_status input_shape(const wick_model *model, const wick_shape *shapes, int input, wick_shape *shape) {

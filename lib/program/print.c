@@ -37,8 +37,7 @@ void program_print(const struct program *program, FILE *to) {
 
 struct stage_phrase stage_phrase(const struct program *program, const struct op *first) {
     struct stage_phrase phrase;
-    int more = 0;
-    while (first + more + 1 < program->ops + program->op_count && first[more + 1].joined) more++;
+    int more = stage_length(program, (int)(first - program->ops)) - 1;
     snprintf(phrase.text, sizeof phrase.text, more ? "%s %.200s and %d more ops" : "%s %.200s", first->layer,
              op_name(first), more);
     return phrase;

@@ -117,6 +117,12 @@ bool op_varies(const struct program *program, const struct op *op) {
     return varies;
 }
 
+int stage_length(const struct program *program, int first) {
+    int length = 1;
+    while (first + length < program->op_count && program->ops[first + length].joined) length++;
+    return length;
+}
+
 void program_trace(struct program *program) {
     for (struct tensor *tensor = program->tensors; tensor < program->tensors + program->tensor_count; tensor++)
         tensor->maker = tensor->first_reader = tensor->last_reader = -1;

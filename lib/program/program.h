@@ -238,6 +238,9 @@ struct conv product_conv(int positions, int channels, int filters);
  * those of an OP_SUM_POOL or an OP_SPREAD. */
 bool op_varies(const struct program *program, const struct op *op);
 
+/* How many ops are in the stage that begins at that place. */
+int stage_length(const struct program *program, int first);
+
 /* Finds the ops that make and read each tensor. */
 void program_trace(struct program *program);
 
