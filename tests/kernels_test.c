@@ -1,8 +1,11 @@
 /* The CPU's fast kernels against its plain ones, on shapes that are too large or too rare for the random graphs: every
- * form of tile, threads that share each op, and ids that repeat. */
+ * form of tile, Winograd's planes, threads that share each op, and ids that repeat. */
 #include "support.h"
 
 #include "base/random.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 typedef wick_node builder(wick_model *model, uint64_t seed);
 
@@ -100,11 +103,57 @@ static void gradients_summed_in_parts(void **state) {
     compare_with_plain(coupled_layers, 4, 2);
 }
 
+/* Long filters with any stride, in a convolution and a transposed one, so that each direction runs both ways. */
+static wick_node long_filter_layers(wick_model *model, uint64_t seed) {
+    static const int widths[] = {5, 8, 12, 17, 20, 32};
+    wick_node x =
+        wick_input(model, "x", WICK_F32, WICK_SHAPE(17 + random_below(seed, 0, 14), 17 + random_below(seed, 1, 14), 2));
+    x = wick_dense(model, x, .units = widths[random_below(seed, 2, 6)], .activation = WICK_TANH);
+    int filters = widths[random_below(seed, 3, 6)], axis = random_below(seed, 4, 2), kernel[2], stride[2],
+        dilation[2] = {1, 1};
+    kernel[axis] = 3 + random_below(seed, 5, 13);
+    kernel[!axis] = 1 + random_below(seed, 6, 5);
+    stride[axis] = 1 + random_below(seed, 7, 1 + kernel[axis] / 5);
+    stride[!axis] = 1 + random_below(seed, 8, 2);
+    if (stride[0] * stride[1] == 1) dilation[!axis] = 1 + random_below(seed, 9, 3);
+    wick_padding padding = seed & 4 ? WICK_SAME : WICK_VALID;
+    x = wick_conv2d(model, x, .filters = filters, .kernel = {kernel[0], kernel[1]}, .stride = {stride[0], stride[1]},
+                    .dilation = {dilation[0], dilation[1]}, .padding = padding, .activation = WICK_TANH);
+    return wick_conv2d_transpose(model, x, .filters = widths[random_below(seed, 10, 6)],
+                                 .kernel = {kernel[0], kernel[1]}, .stride = {stride[0], stride[1]},
+                                 .padding = seed & 8 ? WICK_SAME : WICK_VALID);
+}
+
+/* In how many of the models a step of that many rows has the kernel. */
+static int count_models_with(const char *kernel, builder *layers, int count, int rows) {
+    wick_device *device = open_device((wick_device_opts){"cpu", .threads = 2});
+    int found = 0;
+    for (uint64_t seed = 0; seed < (uint64_t)count; seed++) {
+        wick_model *model = build(device, layers, seed);
+        char *text;
+        size_t length;
+        FILE *file = open_memstream(&text, &length);
+        assert_ok(wick_explain(model, .batch_size = rows, .text = file));
+        fclose(file);
+        found += strstr(text, kernel) != NULL;
+        free(text);
+        wick_model_free(model);
+    }
+    wick_close(device);
+    return found;
+}
+
+static void long_filters_in_planes(void **state) {
+    (void)state;
+    assert_true(count_models_with("Winograd", long_filter_layers, 30, 6) >= 20);
+    compare_with_plain(long_filter_layers, 30, 12);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(groups_of_every_width),     cmocka_unit_test(every_count_of_columns),
         cmocka_unit_test(wide_products_on_few_rows), cmocka_unit_test(ids_that_repeat),
-        cmocka_unit_test(gradients_summed_in_parts),
+        cmocka_unit_test(gradients_summed_in_parts), cmocka_unit_test(long_filters_in_planes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

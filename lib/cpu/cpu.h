@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cpu/barrier.h"
-#include "cpu/tiling.h"
+#include "cpu/winograd.h"
 #include "device/device.h"
 
 enum { LINE_FLOATS = 16 }; /* a cache line */
@@ -29,7 +29,8 @@ struct call {
     struct draws draws; /* of this step, from that row on */
     int member, members;
     struct barrier *barrier;
-    float *workspace;  /* the op's packed weights, or else this thread's own */
+    float *packed;     /* the op's weights */
+    float *workspace;  /* this thread's own */
     const int *pixels; /* if not NULL, a product takes only these of its positions */
     int pixel_count;
 };
@@ -47,8 +48,9 @@ struct op_plan {
     bool shares_itself; /* all members get all rows, and the kernel divides the work; otherwise the rows are divided */
     step_product *product;
     struct tiling *tiling;
-    bool packs;          /* its workspace holds its weights, repacked after each change */
-    size_t workspace_at; /* in floats, from the start of the job's arena */
+    struct winograd *winograd; /* if so, the tiling is that of its planes */
+    kernel *pack;              /* if it reads its weights repacked, after each change */
+    size_t packed_at;          /* in floats, from the start of the job's arena */
 };
 
 /* The kernels that are built once for each instruction set. */
@@ -57,7 +59,7 @@ struct vector_kernels {
     int lanes; /* floats in a vector */
     kernel *ops[OP_LOSS + 1];
     step_product *product;
-    kernel *pack, *conv_by_id;
+    kernel *pack, *conv_by_id, *winograd, *pack_planes;
 
     /* Moves `part`'s elements into `sums`. */
     void (*combine)(float *sums, float *part, size_t count);
@@ -74,12 +76,13 @@ struct processor {
     int threads;
 };
 
-/* The job's arena holds each team's arena, then each team's sums but the first's, then the ops' workspaces. */
+/* The job's arena holds each team's arena, then each team's sums but the first's, then the ops' packed weights, and
+ * then each thread's workspace. */
 struct program_plan {
     const struct vector_kernels *kernels;
     int threads, teams;
     size_t arena_floats, sums_floats;
-    size_t thread_floats; /* the ops that do not pack share one workspace, with this much for each thread */
+    size_t workspaces_at, workspace_floats;
     struct op_plan ops[];
 };
 

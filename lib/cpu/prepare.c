@@ -17,7 +17,7 @@ enum {
     RECURRENCE_ROWS = 18,       /* three tiles' worth, as each step loads the weights anew */
 };
 
-enum method { TILED, BLAS, PLAIN };
+enum method { TILED, WINOGRAD, BLAS, PLAIN };
 
 static bool is_recurrence(const struct op *op) {
     return op->kind == OP_RECUR || op->kind == OP_RECUR_BACKWARD;
@@ -46,7 +46,14 @@ static bool suits_blas(const struct program *program, const struct op *op) {
            (conv_is_product(op->conv) && (program->frugal || conv_w_size(op->conv) >= LARGE));
 }
 
-static enum method choose_method(const struct program *program, const struct op *op, wick_kernels kernels) {
+static struct winograd_form winograd_form(const struct program *program, const struct op *op,
+                                          const wick_device *device) {
+    const struct processor *processor = device->state;
+    return winograd_choose(op, processor->kernels->lanes, program->rows, processor->threads);
+}
+
+static enum method choose_method(const struct program *program, const struct op *op, const wick_device *device) {
+    wick_kernels kernels = device->settings.kernels;
     struct conv conv = geometry(op);
     size_t bordered = bordered_floats(conv), own = (size_t)conv_x_size(conv) + (size_t)conv_y_size(conv);
     if (kernels == WICK_KERNELS_PLAIN) return PLAIN;
@@ -54,12 +61,12 @@ static enum method choose_method(const struct program *program, const struct op 
     if (!conv_is_product(conv) && (bordered > (size_t)INT_MAX / 2 / (size_t)program->rows || bordered > 4096 * own))
         return conv.groups > 1 ? PLAIN : BLAS;
     bool saves_a_copy = program->frugal && op->kind != OP_CONV_FILTER && conv_w_size(conv) > FRUGAL_WEIGHTS;
-    return conv.groups == 1 && (kernels == WICK_KERNELS_VENDOR || saves_a_copy || suits_blas(program, op)) ? BLAS
-                                                                                                           : TILED;
+    if (conv.groups == 1 && (kernels == WICK_KERNELS_VENDOR || saves_a_copy || suits_blas(program, op))) return BLAS;
+    return !program->frugal && winograd_form(program, op, device).pairs ? WINOGRAD : TILED;
 }
 
-static bool can_finish(const struct program *program, const struct op *op, const void *kernels) {
-    return choose_method(program, op, *(const wick_kernels *)kernels) == TILED;
+static bool can_finish(const struct program *program, const struct op *op, const void *device) {
+    return choose_method(program, op, device) == TILED;
 }
 
 /* What one row costs. */
@@ -69,7 +76,7 @@ struct costs {
     size_t least_rows;
 };
 
-static struct costs count_costs(const struct program *program) {
+static struct costs count_costs(const struct program *program, const wick_device *device) {
     struct costs costs = {.least_rows = 1};
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         costs.activations += (double)size_of(program, op->in[0]) * (op->kind != OP_GATHER);
@@ -79,6 +86,8 @@ static struct costs count_costs(const struct program *program) {
         costs.multiplications += (double)conv_w_size(conv) * uses;
         costs.weight_floats += (size_t)conv_w_size(conv);
         size_t rows = is_recurrence(op) ? RECURRENCE_ROWS : divide_up(PRODUCT_PIXELS, (size_t)uses);
+        if (choose_method(program, op, device) == WINOGRAD)
+            rows = (size_t)winograd_least_rows(winograd_form(program, op, device));
         costs.least_rows = MAX(costs.least_rows, rows);
     }
     return costs;
@@ -122,7 +131,23 @@ static tensor_id filter_parts(struct program *program, struct conv conv, int row
     return program_tensor(program, (struct tensor){TENSOR_SCRATCH, .size = floats});
 }
 
-static wick_status choose_kernel(struct program *program, struct op *op, wick_kernels kernels, int rows) {
+static wick_status take_winograd(struct program *program, struct op *op, const wick_device *device, int rows) {
+    const struct program_plan *whole = program->plan;
+    struct op_plan *plan = op->plan;
+    plan->winograd = winograd_new(op->kind, op->conv, winograd_form(program, op, device), whole->kernels->lanes, rows);
+    if (!plan->winograd) return failure();
+    plan->tiling = plan->winograd->tiling;
+    plan->run = whole->kernels->winograd;
+    op->kernel = "Winograd planes";
+    size_t parts_floats = (size_t)(whole->threads / whole->teams) * planes_floats(plan->winograd, &plan->winograd->w);
+    if (op->kind == OP_CONV_FILTER)
+        op->out[OUT_PARTS] = program_tensor(program, (struct tensor){TENSOR_SCRATCH, .size = parts_floats});
+    else
+        plan->pack = whole->kernels->pack_planes;
+    return program->status;
+}
+
+static wick_status choose_kernel(struct program *program, struct op *op, const wick_device *device, int rows) {
     static const char *const forms[] = {[BROADCAST] = "register tiles",
                                         [PAIRS] = "paired tiles",
                                         [DOTS] = "dot products",
@@ -134,7 +159,8 @@ static wick_status choose_kernel(struct program *program, struct op *op, wick_ke
     op->kernel = "loop";
     if (!is_conv(op) && !is_recurrence(op)) return WICK_OK;
 
-    enum method method = choose_method(program, op, kernels);
+    enum method method = choose_method(program, op, device);
+    if (method == WINOGRAD) return take_winograd(program, op, device, rows);
     op->kernel = method == BLAS ? "CBLAS" : "plain";
     plan->product = method == TILED ? whole->kernels->product : method == BLAS ? blas_product : plain_product;
     if (is_conv(op) && method != TILED) plan->run = method == BLAS ? blas_conv : plain_conv;
@@ -142,8 +168,10 @@ static wick_status choose_kernel(struct program *program, struct op *op, wick_ke
         enum op_kind direction = is_conv(op) ? op->kind : op->kind == OP_RECUR ? OP_CONV_FORWARD : OP_CONV_DATA;
         plan->tiling = tiling_new(direction, geometry(op), whole->kernels->lanes, rows, is_recurrence(op));
         if (!plan->tiling) return failure();
-        plan->packs = direction != OP_CONV_FILTER;
-        if (!plan->packs) op->out[OUT_PARTS] = filter_parts(program, op->conv, rows);
+        if (direction == OP_CONV_FILTER)
+            op->out[OUT_PARTS] = filter_parts(program, op->conv, rows);
+        else
+            plan->pack = whole->kernels->pack;
         op->kernel = forms[plan->tiling->form];
     }
     size_t scratch = is_recurrence(op) ? RECURRENCE_SCRATCH * (size_t)op->lstm.units
@@ -158,41 +186,39 @@ static void place_workspaces(struct program *program) {
     struct program_plan *plan = program->plan;
     plan->arena_floats = program->arena_bytes / sizeof(float);
     plan->sums_floats = program->mode == MODE_PREDICT ? 0 : TALLY_COUNT + program->trainable;
-    size_t teams = (size_t)plan->teams, floats = teams * plan->arena_floats + (teams - 1) * plan->sums_floats,
-           most_blas = 0;
+    size_t teams = (size_t)plan->teams, floats = teams * plan->arena_floats + (teams - 1) * plan->sums_floats;
     for (int i = 0; i < program->op_count; i++) {
-        if (!plan->ops[i].packs) continue;
-        plan->ops[i].workspace_at = floats;
-        floats += round_up(plan->ops[i].tiling->packed_floats, LINE_FLOATS);
+        struct op_plan *op = &plan->ops[i];
+        size_t planes = op->winograd ? 2 * (size_t)op->winograd->form.pairs : 1;
+        size_t own = op->winograd           ? winograd_workspace(op->winograd)
+                     : op->run == blas_conv ? blas_workspace(&program->ops[i])
+                                            : 0;
+        op->packed_at = floats;
+        if (op->pack) floats += round_up(planes * op->tiling->packed_floats, LINE_FLOATS);
+        plan->workspace_floats = MAX(plan->workspace_floats, round_up(own, LINE_FLOATS));
     }
-    for (int i = 0; i < program->op_count; i++) {
-        if (plan->ops[i].run != blas_conv) continue;
-        plan->ops[i].workspace_at = floats;
-        most_blas = MAX(most_blas, blas_workspace(&program->ops[i]));
-    }
-    plan->thread_floats = round_up(most_blas, LINE_FLOATS);
-    program->arena_bytes = (floats + (size_t)plan->threads * plan->thread_floats) * sizeof(float);
+    plan->workspaces_at = floats;
+    program->arena_bytes = (floats + (size_t)plan->threads * plan->workspace_floats) * sizeof(float);
     program->arena_copies = plan->teams;
 }
 
 wick_status cpu_prepare(struct queue *queue, struct program *program) {
     const struct processor *processor = queue->device->state;
-    wick_kernels kernels = queue->device->settings.kernels;
     size_t line_bytes = LINE_FLOATS * sizeof(float);
     TRY(program_expand_lstms(program, NULL, NULL));
-    TRY(program_fuse(program, can_finish, &kernels));
+    TRY(program_fuse(program, can_finish, queue->device));
     TRY(program_plan(program, 1, line_bytes)); /* to learn the size of a row */
 
     struct program_plan *plan = host_alloc(1, sizeof *plan + (size_t)program->op_count * sizeof(struct op_plan));
     if (!plan) return failure();
-    struct costs costs = count_costs(program);
+    struct costs costs = count_costs(program, queue->device);
     program->plan = plan;
     plan->kernels = processor->kernels;
     form_teams(program, costs, processor->threads, plan);
     int rows = choose_rows(program, costs, plan, program->arena_bytes);
     for (int i = 0; i < program->op_count; i++) {
         program->ops[i].plan = &plan->ops[i];
-        TRY(choose_kernel(program, &program->ops[i], kernels, rows));
+        TRY(choose_kernel(program, &program->ops[i], queue->device, rows));
     }
     TRY(cpu_take_ids_once(program));
     TRY(program_plan(program, rows, line_bytes));
@@ -203,6 +229,9 @@ wick_status cpu_prepare(struct queue *queue, struct program *program) {
 void cpu_release(struct queue *queue, struct program *program) {
     struct program_plan *plan = program->plan;
     (void)queue;
-    for (int i = 0; plan && i < program->op_count; i++) tiling_free(plan->ops[i].tiling);
+    for (int i = 0; plan && i < program->op_count; i++) {
+        tiling_free(plan->ops[i].tiling);
+        free(plan->ops[i].winograd);
+    }
     free(plan);
 }

@@ -51,20 +51,24 @@ static void *locate(const struct crew *crew, int team, tensor_id id, size_t firs
            first_row * tensor->size;
 }
 
-static float *workspace(const struct worker *worker, const struct op_plan *plan) {
-    size_t own = plan->packs ? 0 : (size_t)worker->index * worker->crew->plan->thread_floats;
-    return (float *)worker->crew->job->arena + plan->workspace_at + own;
+static float *workspace(const struct worker *worker) {
+    const struct program_plan *plan = worker->crew->plan;
+    return (float *)worker->crew->job->arena + plan->workspaces_at + (size_t)worker->index * plan->workspace_floats;
 }
 
 static void pack_weights(const struct worker *worker) {
     const struct program *program = worker->crew->program;
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         const struct op_plan *plan = op->plan;
-        if (!plan->packs) continue;
-        struct call call = {program, .op = op, .member = worker->index, .members = worker->count,
-                            .workspace = workspace(worker, plan)};
+        if (!plan->pack) continue;
+        struct call call = {program,
+                            .op = op,
+                            .member = worker->index,
+                            .members = worker->count,
+                            .packed = (float *)worker->crew->job->arena + plan->packed_at,
+                            .workspace = workspace(worker)};
         call.in[1] = locate(worker->crew, 0, op->in[1], 0);
-        worker->crew->plan->kernels->pack(&call);
+        plan->pack(&call);
     }
     barrier(worker);
 }
@@ -91,6 +95,7 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
     struct call call = {program, crew->job, .member = together ? worker->index : 0,
                         .members = together ? worker->count : 1};
     call.barrier = &worker->crew->barrier;
+    call.workspace = workspace(worker);
     call.draws = crew->job->draws;
     call.draws.step += step;
     if (crew->job->scales) call.scales = crew->job->scales + step * program->output_count;
@@ -101,7 +106,7 @@ static void run_ops(const struct worker *worker, int team, int step, size_t firs
         call.rows = (int)(mine.end - mine.begin);
         call.place = crew->job->first + step * program->rows + (int)(first_row + mine.begin);
         call.draws.first_row = crew->job->draws.first_row + (int)(first_row + mine.begin);
-        call.workspace = workspace(worker, plan);
+        call.packed = (float *)crew->job->arena + plan->packed_at;
         for (int i = 0; i < OP_INPUTS; i++) call.in[i] = locate(crew, team, call.op->in[i], mine.begin);
         for (int i = 0; i < OP_OUTPUTS; i++) call.out[i] = locate(crew, team, call.op->out[i], mine.begin);
         if (call.op->kind == OP_TOTAL && !worker->index) run_total(worker->crew, &call);

@@ -1,5 +1,7 @@
 #include "cpu/tiling.h"
 
+#include <limits.h>
+
 static const double NARROW_COST = 1.4;
 enum { MOST_LANEWISE_COLUMNS = 8 }; /* of a group; its source is copied that many times */
 
@@ -158,46 +160,53 @@ static bool fill_tiling(struct tiling *tiling, struct conv conv, int lanes) {
     return list_columns(tiling, conv);
 }
 
-/* How many runs of that length cover the phase's depth. */
-static int count_runs(const struct phase *phase, int run) {
-    int runs = 0;
-    for (int d = 0, end = 0; d < phase->depth; d++)
-        if (phase->source_at[d] >= end) {
-            end = phase->source_at[d] + run;
-            runs++;
+/* How many runs of that length cover the taps across of all the phases, for one tap down. */
+static double count_runs(struct conv conv, bool from_y, int run) {
+    struct side across = {conv.across, from_y};
+    long pixel = from_y ? conv.filters : conv.channels, runs = 0;
+    int tap, cell;
+    for (int phase = 0; phase < phase_count(across); phase++) {
+        long covered = LONG_MIN;
+        for (int nth = 0; nth < conv.across.taps; nth++) {
+            if (!find_tap(across, phase, nth, &tap, &cell)) continue;
+            long from = MAX(covered, cell * pixel), more = (cell * pixel + pixel / conv.groups - from + run - 1) / run;
+            runs += more;
+            covered = from + more * run;
         }
-    return runs;
+    }
+    return (double)runs;
 }
 
 /* The time for a pixel of each phase, in multiplications of vectors. */
-static double run_cost(const struct tiling *tiling, int run, int lanes) {
-    double adding_up = run == 1 ? 0 : run == 2 ? 1 : 3, steps = 0;
-    for (int i = 0; i < tiling->phase_count; i++) steps += count_runs(&tiling->phases[i], run) + adding_up;
-    return steps * tiling->columns * run / lanes * vector_cost(tiling->columns * run, lanes);
+static double run_cost(struct conv conv, bool from_y, int run, int lanes) {
+    int columns = (from_y ? conv.channels : conv.filters) / conv.groups, adding_up = run == 1 ? 0 : run == 2 ? 1 : 3;
+    int phases = phase_count((struct side){conv.down, from_y}) * phase_count((struct side){conv.across, from_y});
+    double steps = count_runs(conv, from_y, run) * conv.down.taps + (double)adding_up * phases;
+    return steps * columns * run / lanes * vector_cost(columns * run, lanes);
 }
 
-static int best_run(const struct tiling *tiling, int lanes, bool is_recurrence) {
-    int best = 1;
-    if (tiling->form == LANEWISE || (is_recurrence && tiling->channels % 2)) return best;
-    if (run_cost(tiling, 2, lanes) < 0.95 * run_cost(tiling, best, lanes)) best = 2;
-    bool may_dot = !is_recurrence && tiling->columns < lanes;
-    return may_dot && run_cost(tiling, lanes, lanes) < run_cost(tiling, best, lanes) ? lanes : best;
+static int best_run(struct conv conv, bool from_y, int lanes, bool is_recurrence) {
+    int best = 1, columns = (from_y ? conv.channels : conv.filters) / conv.groups;
+    if (is_recurrence && (from_y ? conv.filters : conv.channels) % 2) return best;
+    if (run_cost(conv, from_y, 2, lanes) < 0.95 * run_cost(conv, from_y, best, lanes)) best = 2;
+    bool may_dot = !is_recurrence && columns < lanes;
+    return may_dot && run_cost(conv, from_y, lanes, lanes) < run_cost(conv, from_y, best, lanes) ? lanes : best;
 }
 
 static bool make_runs(struct tiling *tiling, int run) {
     bool has_gaps = false;
-    if (run == 1) return true;
+    if (run == 1 || tiling->form == LANEWISE) return true;
     tiling->form = run == 2 ? PAIRS : DOTS;
     tiling->run = run;
     for (struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
-        int runs = count_runs(phase, run), *weight_at = NEW(int, (size_t)runs *(size_t)run);
+        int runs = 0, *weight_at = NEW(int, (size_t)phase->depth *(size_t)run);
         if (!weight_at) return false;
-        for (int n = 0, d = 0; n < runs; n++) {
+        for (int d = 0; d < phase->depth; runs++) {
             int start = phase->source_at[d];
             for (int lane = 0; lane < run; lane++)
-                weight_at[n * run + lane] =
+                weight_at[runs * run + lane] =
                     d < phase->depth && phase->source_at[d] == start + lane ? phase->weight_at[d++] : -1;
-            phase->source_at[n] = start;
+            phase->source_at[runs] = start;
         }
         has_gaps |= runs * run > phase->depth;
         free(phase->weight_at);
@@ -214,7 +223,8 @@ static bool make_runs(struct tiling *tiling, int run) {
  * channels and taps, it has to be added one element at a time, which pays only over enough pixels. */
 enum filter_vectors { ALONG_FILTERS, ALONG_CHANNELS, ALONG_RUNS };
 
-static enum filter_vectors choose_filter_vectors(struct conv conv, int lanes, int rows) {
+/* `cost` gets the time for each useful multiplication. */
+static enum filter_vectors choose_filter_vectors(struct conv conv, int lanes, int rows, double *cost) {
     int channels = conv.channels / conv.groups, filters = conv.filters / conv.groups;
     int run = conv.across.dilation == 1 ? channels * conv.across.taps : channels;
     double scattering = 1 + 24 / MIN((double)rows * conv.down.out * conv.across.out, 256);
@@ -222,8 +232,26 @@ static enum filter_vectors choose_filter_vectors(struct conv conv, int lanes, in
         3.0 * lanes / ((double)channels * conv.down.taps * conv.across.taps); /* y's values, in vectors */
     double by_filters = vector_cost(filters, lanes), by_channels = vector_cost(channels, lanes) * scattering;
     double by_runs = (vector_cost(run, lanes) * NARROW_COST + repeating) * scattering; /* It waits on loads too. */
-    if (conv.groups == 1 && filters <= lanes && by_runs < MIN(by_filters, by_channels)) return ALONG_RUNS;
-    return by_channels < by_filters ? ALONG_CHANNELS : ALONG_FILTERS;
+    *cost = MIN(by_filters, by_channels);
+    if (conv.groups > 1 || filters > lanes || by_runs >= *cost)
+        return by_channels < by_filters ? ALONG_CHANNELS : ALONG_FILTERS;
+    *cost = by_runs;
+    return ALONG_RUNS;
+}
+
+double tiling_cost(enum op_kind direction, struct conv conv, int lanes, int rows) {
+    enum { VECTOR_COST = 3, SHORT_VECTOR_COST = 6 }; /* to put one in its place, and more if it is not whole */
+    struct side down = {conv.down, direction == OP_CONV_DATA}, across = {conv.across, down.from_y};
+    int columns = down.from_y ? conv.channels : conv.filters;
+    double pixels = (double)target_size(down) * target_size(across), each;
+    double placing =
+        VECTOR_COST * (double)divide_up((size_t)columns, (size_t)lanes) + (columns % lanes ? SHORT_VECTOR_COST : 0);
+    if (direction == OP_CONV_FILTER) {
+        choose_filter_vectors(conv, lanes, rows, &each);
+        return pixels * (placing + each * conv_w_size(conv) / lanes);
+    }
+    each = run_cost(conv, down.from_y, best_run(conv, down.from_y, lanes, false), lanes);
+    return pixels * (placing + each / phase_count(down) / phase_count(across));
 }
 
 static void place_packed_weights(struct tiling *tiling, size_t lanes) {
@@ -236,7 +264,8 @@ static void place_packed_weights(struct tiling *tiling, size_t lanes) {
 
 struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool is_recurrence) {
     bool is_filter = direction == OP_CONV_FILTER;
-    enum filter_vectors along = choose_filter_vectors(conv, lanes, rows);
+    double cost;
+    enum filter_vectors along = choose_filter_vectors(conv, lanes, rows, &cost);
     bool from_y = is_filter ? along == ALONG_CHANNELS : direction == OP_CONV_DATA;
     int filter_run = along == ALONG_RUNS ? lanes : 1;
     int phases = phase_count((struct side){conv.down, from_y}) * phase_count((struct side){conv.across, from_y});
@@ -249,7 +278,7 @@ struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, i
                               .columns = (from_y ? conv.channels : conv.filters) / conv.groups,
                               .phase_count = phases};
     if (!fill_tiling(tiling, conv, lanes) ||
-        !make_runs(tiling, is_filter ? filter_run : best_run(tiling, lanes, is_recurrence))) {
+        !make_runs(tiling, is_filter ? filter_run : best_run(conv, from_y, lanes, is_recurrence))) {
         tiling_free(tiling);
         return NULL;
     }

@@ -178,7 +178,9 @@ wick_status program_add_backward(struct program *program) {
     struct backward b = {program, NEW(bool, program->tensor_count), NEW(tensor_id, program->tensor_count)};
     if (b.wanted && b.gradient) {
         mark_wanted(program, b.wanted);
-        for (int place = program->op_count - 1; place >= 0 && !program->status; place--) derive_op(&b, place);
+        int forward_ops = program->op_count;
+        for (int place = forward_ops - 1; place >= 0 && !program->status; place--) derive_op(&b, place);
+        for (int place = forward_ops; place < program->op_count; place++) program->ops[place].goes_back = true;
     } else {
         program->status = failure();
     }

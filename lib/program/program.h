@@ -128,6 +128,7 @@ struct op {
     int width;
     enum activation activation;
     bool averages;
+    bool goes_back; /* it is one of those that carry gradients */
     union {
         struct function function;
         struct {

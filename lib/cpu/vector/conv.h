@@ -136,10 +136,10 @@ static bool go_round(const struct call *call, int panels) {
 }
 
 /* Members divide the pixels, or the panels if the weights are the larger part. */
-static void run_conv(const struct call *call) {
+static void convolve_bordered(const struct call *call, const float *source) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int row_at[BLOCK_PIXELS + LANES], out_at[BLOCK_PIXELS + LANES];
-    struct product p = {bordered(call, call->in[0]), row_at, .form = tiling->form, .out_at = out_at};
+    struct product p = {source, row_at, .form = tiling->form, .out_at = out_at};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range pixels = {0, count_pixels(call, phase)}, panels = {0, (size_t)count_panels(tiling)};
         if (pixels.end < (size_t)call->members * TILE_ROWS
@@ -159,6 +159,10 @@ static void run_conv(const struct call *call) {
             for (size_t number = panels.begin; number < panels.end; number++) run_panel(call, phase, p, (int)number);
         }
     }
+}
+
+static void run_conv(const struct call *call) {
+    convolve_bordered(call, bordered(call, call->in[0]));
 }
 
 /* A gradient whose lanes are not next to each other in w goes through a buffer, and is added one by one. */
@@ -199,12 +203,13 @@ static void run_filter_panel(const struct call *call, struct product p, const in
         multiply_scattered(p, tiling->column_at + panel.first, 1);
 }
 
-/* Adds the gradient from one part of the pixels to p.out. Members that all come here divide the panels if they can, and
+/* Adds the gradient from one part of the pixels to `out`. Members that all come here divide the panels if they can, and
  * otherwise the taps. */
-static void sum_filter_part(const struct call *call, struct product p, int part, int parts) {
+static void sum_filter_part(const struct call *call, const float *source, float *out, int part, int parts) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int source_at[FILTER_PIXELS + LANES], other_at[FILTER_PIXELS + LANES];
-    p.depth_at = source_at;
+    struct product p = {source, .depth_at = source_at, .form = tiling->form, .out = out,
+                        .adds = tiling->columns_adjoin && tiling->form != DOTS};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range taps = {0, (size_t)phase->depth}, panels = {0, (size_t)count_panels(tiling)};
         struct range pixels = share_of(count_pixels(call, phase), 1, part, parts);
@@ -231,20 +236,16 @@ static void sum_filter_part(const struct call *call, struct product p, int part,
 
 /* The same product with the two kinds of offset swapped: the taps are its rows, and the pixels its depth. */
 static void run_conv_filter(const struct call *call) {
-    const struct tiling *tiling = plan_of(call)->tiling;
-    struct product p = {bordered(call, call->in[tiling->from_y]), .form = tiling->form, .out = call->out[0],
-                        .adds = tiling->columns_adjoin && tiling->form != DOTS};
+    const float *source = bordered(call, call->in[plan_of(call)->tiling->from_y]);
     float *parts = call->out[OUT_PARTS];
     if (!parts) {
-        sum_filter_part(call, p, 0, 1);
+        sum_filter_part(call, source, call->out[0], 0, 1);
         return;
     }
     size_t size = (size_t)conv_w_size(call->op->conv), pitch = round_up(size, LINE_FLOATS);
     int count = (int)(size_of(call->program, call->op->out[OUT_PARTS]) / pitch);
-    for (int part = call->member; part < count; part += call->members) {
-        p.out = memset(parts + (size_t)part * pitch, 0, size * sizeof *parts);
-        sum_filter_part(call, p, part, count);
-    }
+    for (int part = call->member; part < count; part += call->members)
+        sum_filter_part(call, source, memset(parts + (size_t)part * pitch, 0, size * sizeof *parts), part, count);
     team_barrier(call);
     struct range mine = my_share(call, size, LINE_FLOATS);
     for (int part = 0; part < count; part++, parts += pitch)

@@ -1,6 +1,7 @@
 /* This file, with the headers beside it, is compiled once for each instruction set, which VECTORS names. */
 #include "cpu/vector/function.h"
 #include "cpu/vector/norm.h"
+#include "cpu/vector/planes.h"
 #include "cpu/vector/pool.h"
 #include "cpu/vector/recur.h"
 #include "cpu/vector/twins.h"
@@ -47,6 +48,8 @@ const struct vector_kernels TABLE(VECTORS) = {
     .product = tiled_product,
     .pack = pack,
     .conv_by_id = run_conv_by_id,
+    .winograd = run_winograd,
+    .pack_planes = pack_planes,
     .combine = combine,
     .squares = squares,
     .apply = apply,

@@ -32,7 +32,7 @@ TEMPLATE struct panel find_panel(const struct tiling *tiling, int number) {
 }
 
 static float *packed_weights(const struct call *call, const struct phase *phase, struct panel panel) {
-    return call->workspace + phase->packed_at + panel.packed_at * (size_t)phase->depth;
+    return call->packed + phase->packed_at + panel.packed_at * (size_t)phase->depth;
 }
 
 TEMPLATE void pack_runs(const struct phase *phase, const float *w, const int *column_at, int columns, int run,
