@@ -5,6 +5,8 @@
 #include <float.h>
 #include <locale.h>
 #include <omp.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -71,11 +73,43 @@ static void a_forked_child_trains_to_the_same_bits(void **state) {
     wick_arrays_free(want);
 }
 
+static atomic_bool rivals_may_stop;
+
+static void *keep_a_core_busy(void *unused) {
+    while (!rivals_may_stop) continue;
+    return unused;
+}
+
+static wick_arrays *train_for_a_while(void) {
+    wick_device *device = open_device((wick_device_opts){.name = "cpu", .threads = 4});
+    wick_model *model = bench_model(device, "denoise");
+    struct sample *images = sample_new(model, 256, 0, 1);
+    wick_arrays *changes = weight_changes(model, (wick_fit_opts){.data = &images->data, .epochs = 6, .batch_size = 16});
+    sample_free(images);
+    wick_model_free(model);
+    wick_close(device);
+    return changes;
+}
+
+/* Beside them wick takes fewer threads, at some step that the clock decides. */
+static void busy_neighbours_change_no_bit(void **state) {
+    enum { RIVALS = 6 };
+    pthread_t rivals[RIVALS];
+    wick_arrays *want = train_for_a_while();
+    (void)state;
+    for (int i = 0; i < RIVALS; i++) assert_int_equal(pthread_create(&rivals[i], NULL, keep_a_core_busy, NULL), 0);
+    wick_arrays *got = train_for_a_while();
+    rivals_may_stop = true;
+    for (int i = 0; i < RIVALS; i++) pthread_join(rivals[i], NULL);
+    assert_close_and_free(got, want, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_floating_point_mode_stays_on_every_thread),
         cmocka_unit_test(openmp_and_the_locale_stay),
         cmocka_unit_test(a_forked_child_trains_to_the_same_bits),
+        cmocka_unit_test(busy_neighbours_change_no_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

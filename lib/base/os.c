@@ -14,10 +14,18 @@
 #include <time.h>
 #include <unistd.h>
 
-double os_seconds(void) {
+static double read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double os_seconds(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double os_busy_seconds(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 const char *os_variable(const char *name) {

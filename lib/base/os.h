@@ -8,6 +8,9 @@
 /* Seconds on a clock that never goes back. */
 double os_seconds(void);
 
+/* Seconds for which the calling thread has had a core. */
+double os_busy_seconds(void);
+
 /* An environment variable, or NULL if it is unset or empty. */
 const char *os_variable(const char *name);
 

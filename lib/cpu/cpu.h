@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpu/barrier.h"
+#include "cpu/pace.h"
 #include "cpu/winograd.h"
 #include "device/device.h"
 
@@ -81,6 +82,7 @@ struct processor {
 struct program_plan {
     const struct vector_kernels *kernels;
     int threads, teams;
+    struct pace pace;
     size_t arena_floats, sums_floats;
     size_t workspaces_at, workspace_floats;
     struct op_plan ops[];
@@ -90,10 +92,11 @@ struct range {
     size_t begin, end;
 };
 
-/* Share `index` of `shares` equal ones, in multiples of `unit`. */
+/* Share `index` of `shares` equal ones, in multiples of `unit`. None is larger than the first. */
 static inline struct range share_of(size_t count, size_t unit, int index, int shares) {
     size_t units = divide_up(count, unit);
-    size_t begin = units * (size_t)index / (size_t)shares, end = units * ((size_t)index + 1) / (size_t)shares;
+    size_t begin = divide_up(units * (size_t)index, (size_t)shares);
+    size_t end = divide_up(units * ((size_t)index + 1), (size_t)shares);
     return (struct range){MIN(begin * unit, count), MIN(end * unit, count)};
 }
 

@@ -11,6 +11,7 @@ enum {
     FRUGAL_WEIGHTS = 1 << 17,   /* the most that an op repacks when memory is short */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
     THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
+    FLOAT_WORK = 24,            /* multiplications that take as long as passing a float between cores */
     BARRIER_FLOATS = 2048,      /* that pass between cores in the time that the threads take to meet */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
     PRODUCT_PIXELS = 4,         /* a tile with fewer waits on loading the weights */
@@ -72,6 +73,7 @@ static bool can_finish(const struct program *program, const struct op *op, const
 /* What one row costs. */
 struct costs {
     double multiplications, activations;
+    double in_images;     /* of the multiplications, those that a team can divide within a row */
     size_t weight_floats; /* read or written, however few the rows */
     size_t least_rows;
 };
@@ -84,6 +86,7 @@ static struct costs count_costs(const struct program *program, const wick_device
         struct conv conv = geometry(op);
         int uses = is_conv(op) ? conv.down.out * conv.across.out : op->lstm.steps;
         costs.multiplications += (double)conv_w_size(conv) * uses;
+        if (!conv_is_product(conv)) costs.in_images += (double)conv_w_size(conv) * uses;
         costs.weight_floats += (size_t)conv_w_size(conv);
         size_t rows = is_recurrence(op) ? RECURRENCE_ROWS : divide_up(PRODUCT_PIXELS, (size_t)uses);
         if (choose_method(program, op, device) == WINOGRAD)
@@ -93,14 +96,18 @@ static struct costs count_costs(const struct program *program, const wick_device
     return costs;
 }
 
-/* What costs time is passing floats between cores: apart, the copies of the sums, and as one team, the activations. */
+/* What costs time is passing floats between cores: apart, the copies of the sums, and as one team, the activations.
+ * Apart, threads also wait where the rows do not go round. */
 static void form_teams(const struct program *program, struct costs costs, int most_threads, struct program_plan *plan) {
     double work = (costs.multiplications + costs.activations) * program->rows, copied = (double)program->trainable;
     plan->threads = (int)MAX(MIN(work / THREAD_WORK, most_threads), 1);
     copied *= plan->threads;
     double shared = costs.activations * program->rows + (double)program->op_count * BARRIER_FLOATS;
-    bool apart = program->rows >= plan->threads && copied <= shared && copied <= MOST_COPIED_SUMS;
+    size_t missing_rows = round_up((size_t)program->rows, (size_t)plan->threads) - (size_t)program->rows;
+    double waiting = (double)missing_rows * costs.in_images / FLOAT_WORK;
+    bool apart = program->rows >= plan->threads && copied + waiting <= shared && copied <= MOST_COPIED_SUMS;
     plan->teams = apart && !program->frugal && !program->couples_rows ? plan->threads : 1;
+    plan->pace = (struct pace){plan->threads, .threads = plan->threads};
 }
 
 /* Few enough to stay in cache; but if the weights do not fit there anyway, enough to be worth fetching them for. */

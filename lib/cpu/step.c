@@ -15,13 +15,18 @@ struct crew {
     struct program *program;
     const struct program_plan *plan;
     const struct job *job;
+    long long steps_before;      /* the job */
     double squares[MAX_THREADS]; /* of each share of the gradients */
     bool others_are_sound;       /* the tallies, and the changes of moving averages */
     int shares;
     wick_status status; /* of the exchanges with other processes */
+
+    struct pace *pace; /* NULL if the threads must stay as they are */
+    double step_began, busy_before;
+    int first_step, next_step; /* of these threads, and of the next ones if their number is to change */
 };
 
-/* OpenMP may give fewer threads than the plan has. They then take several teams or shares each, for the same bits. */
+/* There may be fewer threads than the plan has. They then take several teams or shares each, for the same bits. */
 struct worker {
     struct crew *crew;
     int index, count;
@@ -168,9 +173,18 @@ static bool combine_processes(const struct worker *worker) {
     return !crew->status;
 }
 
-/* Update number `number`. Every thread comes to the same verdict, and returns false at a fault. */
-static bool apply(const struct worker *worker, long long number) {
-    const struct crew *crew = worker->crew;
+static void keep_pace(struct crew *crew, int step) {
+    double now = os_seconds(), busy = os_busy_seconds();
+    int threads = crew->pace->threads;
+    pace_step(crew->pace, now - crew->step_began, busy - crew->busy_before);
+    crew->busy_before = busy;
+    crew->step_began = now;
+    if (crew->pace->threads != threads) crew->next_step = step + 1;
+}
+
+/* Every thread comes to the same verdict, and returns false at a fault. */
+static bool apply(const struct worker *worker, int step) {
+    struct crew *crew = worker->crew;
     const struct job *job = crew->job;
     bool trains = crew->program->mode == MODE_TRAIN;
     double squares = 0;
@@ -184,33 +198,35 @@ static bool apply(const struct worker *worker, long long number) {
         for (int i = 0; i < TALLY_COUNT && !is_fault; i++) job->progress->totals[i] += job->sums[i];
         memset(job->sums, 0, TALLY_COUNT * sizeof(float));
     }
-    if (trains && !is_fault) {
-        struct range range = share_of(crew->program->trainable, LINE_FLOATS, worker->index, worker->count);
-        crew->plan->kernels->apply(job, crew->program->trainable, step_rate(job->optimizer, number),
+    for (int share = worker->index; share < crew->plan->threads && trains && !is_fault; share += worker->count) {
+        struct range range = share_of(crew->program->trainable, LINE_FLOATS, share, crew->plan->threads);
+        crew->plan->kernels->apply(job, crew->program->trainable,
+                                   step_rate(job->optimizer, crew->steps_before + step + 1),
                                    clip_factor(job->optimizer, (float)squares), range.begin, range.end);
     }
+    if (!worker->index && crew->pace && !is_fault) keep_pace(crew, step);
     barrier(worker);
     return !is_fault;
 }
 
-static void run_steps(const struct worker *worker, long long steps_before) {
+static void run_steps(const struct worker *worker) {
     const struct job *job = worker->crew->job;
     enum mode mode = worker->crew->program->mode;
-    for (int step = 0; step < job->steps; step++) {
+    for (int step = worker->crew->first_step; step < worker->crew->next_step; step++) {
         if (mode == MODE_TRAIN || (!step && !job->arena_is_kept)) pack_weights(worker);
         lap(worker, NULL);
         accumulate(worker, step);
         if (mode == MODE_PREDICT) continue;
         combine(worker, worker->crew->plan->teams, worker->crew->plan->threads);
         if (job->ranks && !combine_processes(worker)) return;
-        if (!job->partial && !apply(worker, steps_before + step + 1)) return;
+        if (!job->partial && !apply(worker, step)) return;
     }
     lap(worker, NULL);
 }
 
 /* Gradients fade to denormal numbers, on which arithmetic is many times slower. So they count as zero, though only
  * inside wick's own work. */
-static void work(const struct worker *worker, long long steps_before) {
+static void work(const struct worker *worker) {
 #ifdef __x86_64__
     enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40, NO_TRAPS = 0x1F80 };
     unsigned callers_mode = _mm_getcsr();
@@ -218,7 +234,7 @@ static void work(const struct worker *worker, long long steps_before) {
 #endif
     int callers_threads = omp_get_max_threads();
     omp_set_num_threads(1); /* It keeps a CBLAS on OpenMP to the calling thread. */
-    run_steps(worker, steps_before);
+    run_steps(worker);
     omp_set_num_threads(callers_threads);
     barrier(worker); /* so that none waits long in OpenMP's */
 #ifdef __x86_64__
@@ -227,30 +243,41 @@ static void work(const struct worker *worker, long long steps_before) {
 }
 
 /* OpenMP's threads do not survive a fork, and the child would wait for them for ever. */
-static int usable_threads(const struct program_plan *plan) {
+static int usable_threads(int wanted) {
     static atomic_int first_user;
-    if (plan->threads == 1) return 1;
+    if (wanted == 1) return 1;
     int expected = 0, self = os_process();
-    return atomic_compare_exchange_strong(&first_user, &expected, self) || expected == self ? plan->threads : 1;
+    return atomic_compare_exchange_strong(&first_user, &expected, self) || expected == self ? wanted : 1;
+}
+
+static void run_crew(struct crew *crew, int threads) {
+    if (threads == 1) { /* Even a region of one thread costs much, beside a small prediction. */
+        work(&(struct worker){crew, 0, 1});
+    } else {
+#pragma omp parallel num_threads(threads)
+        work(&(struct worker){crew, omp_get_thread_num(), omp_get_num_threads()});
+    }
 }
 
 wick_status cpu_run(struct queue *queue, struct program *program, const struct job *job, struct progress *seen) {
-    struct crew crew;
-    crew.barrier = (struct barrier){0};
-    crew.program = program;
-    crew.plan = program->plan;
-    crew.job = job;
-    crew.status = WICK_OK;
-    long long steps_before = job->progress ? job->progress->steps : 0;
+    struct program_plan *plan = program->plan;
     (void)queue;
     if (job->progress && job->progress->fault) return WICK_OK;
 
-    int threads = usable_threads(crew.plan);
-    if (threads == 1) { /* Even a region of one thread costs much, beside a small prediction. */
-        work(&(struct worker){&crew, 0, 1}, steps_before);
-    } else {
-#pragma omp parallel num_threads(threads)
-        work(&(struct worker){&crew, omp_get_thread_num(), omp_get_num_threads()}, steps_before);
+    struct crew crew; /* Zeroing all of it would show in a small prediction. */
+    crew.barrier = (struct barrier){0};
+    crew.program = program;
+    crew.plan = plan;
+    crew.job = job;
+    crew.steps_before = job->progress ? job->progress->steps : 0;
+    crew.status = WICK_OK;
+    /* In one team, CBLAS's bits could follow the members. With other processes, a step's time is theirs too. */
+    crew.pace = plan->teams > 1 && program->mode == MODE_TRAIN && !job->ranks ? &plan->pace : NULL;
+    crew.step_began = crew.pace ? os_seconds() : 0;
+    crew.busy_before = crew.pace ? os_busy_seconds() : 0;
+    for (crew.first_step = 0; crew.first_step < job->steps; crew.first_step = crew.next_step) {
+        crew.next_step = job->steps;
+        run_crew(&crew, usable_threads(plan->pace.threads));
     }
 
     if (seen && job->progress) *seen = *job->progress;
