@@ -60,6 +60,16 @@ static void every_count_of_columns(void **state) {
     compare_with_plain(column_layers, 82, 3);
 }
 
+/* One or two rows take several panels at once, and the units leave every remainder of those. */
+static wick_node recurrent_layers(wick_model *model, uint64_t seed) {
+    return wick_lstm(model, wick_input(model, "x", WICK_F32, WICK_SHAPE(3, 2)), .units = 4 + 7 * (int)seed);
+}
+
+static void recurrences_on_few_rows(void **state) {
+    (void)state;
+    compare_with_plain(recurrent_layers, 40, 5);
+}
+
 static wick_node wide_layers(wick_model *model, uint64_t seed) {
     wick_node x = wick_dense(model, wick_input(model, "x", WICK_F32, WICK_SHAPE(3)), .units = 1500 + (int)seed,
                              .activation = WICK_TANH);
@@ -154,6 +164,7 @@ int main(void) {
         cmocka_unit_test(groups_of_every_width),     cmocka_unit_test(every_count_of_columns),
         cmocka_unit_test(wide_products_on_few_rows), cmocka_unit_test(ids_that_repeat),
         cmocka_unit_test(gradients_summed_in_parts), cmocka_unit_test(long_filters_in_planes),
+        cmocka_unit_test(recurrences_on_few_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

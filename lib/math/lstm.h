@@ -21,7 +21,7 @@ SCALAR void store_gates(float *all, int units, int unit, struct gates g) {
 }
 
 SCALAR struct gates activate_gates(struct gates z) {
-    struct gates g = {sigmoid_of(z.input), sigmoid_of(z.forget), tanh_of(z.candidate), sigmoid_of(z.output)};
+    struct gates g = {valve_of(z.input), valve_of(z.forget), tanh_of(z.candidate), valve_of(z.output)};
     return g;
 }
 

@@ -18,28 +18,28 @@ SCALAR float tanh_of(float x) {
 #define SCALAR static inline __attribute__((always_inline))
 
 /* libm's functions are calls, which stop a loop from being vectorised. These are a few multiplications instead.
- * With x = n ln 2 + r, this gives 2^n in `power` and returns e^r - 1 from its Taylor series. */
-SCALAR float split_exp(float x, float *power) {
+ * With x = n ln 2 + r, this is 2^n times the Taylor series of e^r. */
+SCALAR float exp_of(float x) {
     const float rounder = 12582912.0F; /* 1.5 x 2^23: adding it leaves a whole number in the low bits */
     x = fabsf(x) > 87.0F ? copysignf(87.0F, x) : x;
-    float shifted = x * 1.44269504F + rounder, n = shifted - rounder;
+    float shifted = x * 1.44269504F + rounder, n = shifted - rounder, power;
     float r = x - n * 0.693145752F - n * 1.42860677e-6F;
     unsigned bits;
     __builtin_memcpy(&bits, &shifted, sizeof bits);
     bits = (bits + 127) << 23;
-    __builtin_memcpy(power, &bits, sizeof bits);
-    return r + r * r * (1 / 2.0F + r * (1 / 6.0F + r * (1 / 24.0F + r * (1 / 120.0F + r * (1 / 720.0F)))));
+    __builtin_memcpy(&power, &bits, sizeof bits);
+    return power * (r + r * r * (1 / 2.0F + r * (1 / 6.0F + r * (1 / 24.0F + r * (1 / 120.0F + r * (1 / 720.0F)))))) +
+           power;
 }
 
-SCALAR float exp_of(float x) {
-    float power, rest = split_exp(x, &power);
-    return power * rest + power;
-}
-
-/* Through e^2x - 1, which keeps its precision near zero. */
+/* The ratio of polynomials with the least relative error up to 9, beyond which a float's tanh is 1. It takes half as
+ * long as going through e^x. */
 SCALAR float tanh_of(float x) {
-    float power, rest = split_exp(2 * x, &power), less_one = power * rest + (power - 1);
-    return less_one / (less_one + 2);
+    float q = x * x > 81 ? 81 : x * x;
+    float above = 1 + q * (0.133839786F + q * (3.49899405e-3F + q * (2.06612312e-5F + q * 1.34197773e-8F)));
+    float below = 1 + q * (0.46717301F + q * (2.58901995e-2F + q * (3.29103525e-4F + q * 7.80471112e-7F)));
+    float ratio = x * above / below;
+    return fabsf(ratio) > 1 ? copysignf(1, x) : ratio;
 }
 #endif
 
@@ -54,6 +54,15 @@ SCALAR float sigmoid_of(float x) {
     return __fdividef(1, 1 + exp_of(-x));
 #else
     return 1 / (1 + exp_of(-x));
+#endif
+}
+
+/* A sigmoid whose smallest values may be as coarse as its largest, which is all that an LSTM's gate needs. */
+SCALAR float valve_of(float x) {
+#ifdef __CUDACC__
+    return sigmoid_of(x);
+#else
+    return 0.5F + 0.5F * tanh_of(0.5F * x);
 #endif
 }
 

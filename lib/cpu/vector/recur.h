@@ -4,9 +4,44 @@
 
 #include "cpu/vector/conv.h"
 
+/* Several whole panels at once. With one or two rows, a tile of one panel has too few sums to keep the multipliers
+ * busy. */
+TEMPLATE void multiply_panels(const float *in, int rows, int depth, const float *packed, int panels, float *out,
+                              int columns) {
+    vector sums[2][4 * PANEL_VECTORS] = {0};
+    for (int d = 0; d < depth; d++)
+        EACH (v, panels * PANEL_VECTORS) {
+            vector weights = load(packed + (v / PANEL_VECTORS * depth + d) * PANEL + v % PANEL_VECTORS * LANES);
+            EACH (i, rows) sums[i][v] += weights * in[i * depth + d];
+        }
+    EACH (i, rows)
+        EACH (v, panels * PANEL_VECTORS) store(out + i * columns + v * LANES, sums[i][v]);
+}
+
+/* Returns how many of the panels it took. */
+static int multiply_few_rows(const struct call *call, const float *in, int rows, float *out) {
+    const struct tiling *tiling = plan_of(call)->tiling;
+    int depth = tiling->channels, columns = tiling->columns, done = 0;
+    int whole = count_panels(tiling) - (columns != count_panels(tiling) * PANEL);
+    while (rows <= 2 && tiling->form == BROADCAST && whole - done >= 2) {
+        const float *packed = call->packed + done * PANEL * depth;
+        int panels = MIN(whole - done, rows == 1 ? 4 : 2);
+        if (rows == 2)
+            multiply_panels(in, 2, depth, packed, 2, out + done * PANEL, columns);
+        else if (panels == 2)
+            multiply_panels(in, 1, depth, packed, 2, out + done * PANEL, columns);
+        else if (panels == 3)
+            multiply_panels(in, 1, depth, packed, 3, out + done * PANEL, columns);
+        else
+            multiply_panels(in, 1, depth, packed, 4, out + done * PANEL, columns);
+        done += panels;
+    }
+    return done;
+}
+
 static void tiled_product(const struct call *call, const float *in, int rows, float *out) {
     const struct tiling *tiling = plan_of(call)->tiling;
-    int pitch = tiling->channels;
+    int pitch = tiling->channels, first_panel = multiply_few_rows(call, in, rows, out);
     int row_at[BLOCK_PIXELS], out_at[BLOCK_PIXELS];
     struct product p = {.row_at = row_at,
                         .depth_at = tiling->phases->source_at,
@@ -18,7 +53,7 @@ static void tiled_product(const struct call *call, const float *in, int rows, fl
     for (int row = 0; row < rows; row += p.rows) {
         p.rows = MIN(rows - row, BLOCK_PIXELS);
         p.source = in + row * pitch;
-        for (int number = 0; number < count_panels(tiling); number++) {
+        for (int number = first_panel; number < count_panels(tiling); number++) {
             struct panel panel = find_panel(tiling, number);
             p.panel = packed_weights(call, tiling->phases, panel);
             p.columns = panel.columns;
