@@ -12,11 +12,8 @@
 
 enum { LINE_FLOATS = 16 }; /* a cache line */
 
-/* A convolution's free slots. For a product that runs once an id: the ids, the map that reorders them, and going back,
- * the forward op's scratch. */
-enum { IN_IDS = IN_SAVED + 1, IN_ID_MAP, IN_TWINS };
-
-enum { OUT_PARTS = 1 }; /* of a filter's gradient: one for each of the plan's threads */
+enum { IN_TWINS = IN_ID_MAP + 1 }; /* of a product that runs once an id, going back: the forward op's scratch */
+enum { OUT_PARTS = 1 };            /* of a filter's gradient: one for each of the plan's threads */
 
 /* One op on some rows, as one member of a team sees it. */
 struct call {

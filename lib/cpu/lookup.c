@@ -13,13 +13,6 @@ static bool takes_list(const struct op *op, enum op_kind direction) {
            !op->in[IN_SAVED];
 }
 
-/* The OP_GATHER, with entries of that width, that makes the op's x; or NULL. */
-static const struct op *find_gather(const struct program *program, const struct op *op, int width) {
-    for (const struct op *maker = program->ops; maker < op; maker++)
-        if (maker->out[0] == op->in[0]) return maker->kind == OP_GATHER && maker->width == width ? maker : NULL;
-    return NULL;
-}
-
 static void run_by_id(const struct program *program, struct op *op, tensor_id twins) {
     const struct program_plan *whole = program->plan;
     ((struct op_plan *)op->plan)->run = whole->kernels->conv_by_id;
@@ -45,16 +38,13 @@ static void go_back_by_id(const struct program *program, const struct op *forwar
     if (data) run_by_id(program, data, forward->out[OUT_SCRATCH]);
 }
 
-/* A mask or a reversal puts a second gather between the table and the product. */
 static void go_forward_by_id(struct program *program, struct op *forward) {
-    const struct op *gather = find_gather(program, forward, forward->conv.channels), *map = NULL;
-    if (gather && program->tensors[gather->in[0]].kind != TENSOR_WEIGHT)
-        gather = find_gather(program, map = gather, forward->conv.channels);
-    if (!gather || program->tensors[gather->in[0]].kind != TENSOR_WEIGHT) return;
+    struct lookup lookup = program_find_lookup(program, forward);
+    if (!lookup.table) return;
     size_t scratch = TWINS_SCRATCH * size_of(program, forward->in[0]) / (size_t)forward->conv.channels;
     if (scratch > (size_t)(INT_MAX / program->rows)) return;
-    forward->in[IN_IDS] = gather->in[1];
-    forward->in[IN_ID_MAP] = map ? map->in[1] : 0;
+    forward->in[IN_IDS] = lookup.ids;
+    forward->in[IN_ID_MAP] = lookup.map;
     run_by_id(program, forward, program_rows(program, scratch, 0));
 
     for (struct op *op = forward; op < program->ops + program->op_count; op++)
@@ -64,6 +54,7 @@ static void go_forward_by_id(struct program *program, struct op *forward) {
 }
 
 wick_status cpu_take_ids_once(struct program *program) {
+    program_trace(program);
     for (struct op *op = program->ops; op < program->ops + program->op_count; op++)
         if (takes_list(op, OP_CONV_FORWARD)) go_forward_by_id(program, op);
     return program->status;

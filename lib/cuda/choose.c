@@ -88,10 +88,42 @@ static bool can_join(const struct step *step, const struct op *op) {
     case BY_COLUMN_SUMS: return op->width <= JOINED_WEIGHTS;
     case BY_PRODUCT:
     case BY_TILES:
-        if (op_varies(step->program, op)) return false;
+        if (op_varies(step->program, op) || op->in[IN_IDS] || op->out[OUT_BIAS]) return false;
         return is_vector_product(op) ? conv_w_size(op->conv) <= JOINED_WEIGHTS : is_narrow(step, op, &tiling);
     default: return false;
     }
+}
+
+/* An embedding is read from its table, which stays in the cache. The copy then need not be made. */
+static void absorb_lookup(const struct program *program, struct op *product) {
+    struct lookup lookup = program_find_lookup(program, product);
+    if (!lookup.table) return;
+    product->in[0] = lookup.table;
+    product->in[IN_IDS] = lookup.ids;
+    product->in[IN_ID_MAP] = lookup.map;
+}
+
+static void absorb_bias(struct program *program, struct op *filter) {
+    const struct tensor *y = &program->tensors[filter->in[1]];
+    for (struct op *op = program->ops + y->first_reader; op <= program->ops + y->last_reader; op++) {
+        if (op->kind != OP_SUM || op->in[0] != filter->in[1] || op->width != filter->conv.filters || !op->out[0])
+            continue;
+        filter->out[OUT_BIAS] = op->out[0];
+        op->out[0] = 0;
+        return;
+    }
+}
+
+/* A small product that is a kernel of its own takes over the ops that only read or write what it does. */
+static wick_status absorb_neighbours(const struct step *step) {
+    struct program *program = step->program;
+    program_trace(program);
+    for (struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        if (!is_conv(op) || lone_method(step, op) != BY_PRODUCT || can_join(step, op)) continue;
+        absorb_lookup(program, op);
+        if (op->kind == OP_CONV_FILTER) absorb_bias(program, op);
+    }
+    return program_prune(program);
 }
 
 /* An op while the list is being ordered. Its level counts the kernel boundaries that must come before it. */
@@ -244,6 +276,7 @@ wick_status choose_stages(struct step *step) {
     TRY(program_expand_lstms(program, is_ours, NULL));
     TRY(offer_to_vendor(step, false));
     TRY(program_fuse(program, is_ours, NULL));
+    TRY(absorb_neighbours(step));
     TRY(join_ops(step));
     step->copies = NEW(struct copies, program->tensor_count);
     if (!step->copies) return failure();

@@ -28,6 +28,8 @@ enum method {
     BY_TABLE_SCATTER,
 };
 
+enum { OUT_BIAS = 1 }; /* of a small product for a filter's gradient: the sum of y, if it makes that too */
+
 /* What a generated kernel is given. Addresses are known only when a job runs. */
 struct argument {
     enum { ARG_NUMBER, ARG_SIZE, ARG_TENSOR, ARG_TRAY, ARG_CONTROL } kind;

@@ -176,14 +176,14 @@ static void mark_wanted(const struct program *program, bool *wanted) {
 wick_status program_add_backward(struct program *program) {
     TRY(program->status);
     struct backward b = {program, NEW(bool, program->tensor_count), NEW(tensor_id, program->tensor_count)};
+    int forward_ops = program->op_count;
     if (b.wanted && b.gradient) {
         mark_wanted(program, b.wanted);
-        int forward_ops = program->op_count;
-        for (int place = forward_ops - 1; place >= 0 && !program->status; place--) derive_op(&b, place);
-        for (int place = forward_ops; place < program->op_count; place++) program->ops[place].goes_back = true;
+        for (int place = program->op_count - 1; place >= 0 && !program->status; place--) derive_op(&b, place);
     } else {
         program->status = failure();
     }
+    for (int place = forward_ops; place < program->op_count; place++) program->ops[place].goes_back = true;
     free(b.wanted);
     free(b.gradient);
     return program->status;

@@ -96,6 +96,7 @@ enum op_kind {
 
 enum { OP_INPUTS = 8, OP_OUTPUTS = 5 };
 enum { IN_BIAS = 2, IN_SAVED = 3, IN_GRADIENT = WICK_MAX_OPERANDS };
+enum { IN_IDS = IN_SAVED + 1, IN_ID_MAP }; /* of a product that a back end has given its `struct lookup` */
 
 /* A masked LSTM's ops, and the products that it expands to, get each row's last live step (MAP_LAST) in this slot. What
  * lies beyond it is never used, so a kernel may skip it and leave its results there undefined. A recurrence skips both
@@ -264,6 +265,15 @@ wick_status program_expand_lstms(struct program *program, op_test *test, const v
 /* Folds each OP_ACTIVATE into the op that makes its input, where that is another, a function, or a convolution that
  * passes the test. NULL passes all. */
 wick_status program_fuse(struct program *program, op_test *test, const void *context);
+
+/* Where a product's x comes from if it is an embedding: position p is entry ids[p] of the table. A mask or a reversal
+ * makes that ids[map[p]]. */
+struct lookup {
+    tensor_id table, ids, map;
+};
+
+/* All none unless the op is such a product, forward or for its filter. The program must have been traced. */
+struct lookup program_find_lookup(const struct program *program, const struct op *op);
 
 /* The input whose memory the op's result may take if nothing reads it later, or none. Every kernel allows for this:
  * it is the input of an element-wise op, the `saved` of a finish, and in[0] of a recurrence. */

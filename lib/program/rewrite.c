@@ -136,3 +136,19 @@ wick_status program_fuse(struct program *program, op_test *test, const void *con
     free(uses);
     return WICK_OK;
 }
+
+/* The OP_GATHER, with entries of that width, that makes the op's first input; or NULL. */
+static const struct op *find_gather(const struct program *program, const struct op *op, int width) {
+    int place = program->tensors[op->in[0]].maker;
+    const struct op *maker = place < 0 ? NULL : &program->ops[place];
+    return maker && maker->kind == OP_GATHER && maker->width == width ? maker : NULL;
+}
+
+struct lookup program_find_lookup(const struct program *program, const struct op *op) {
+    if (!is_conv(op) || op->kind == OP_CONV_DATA || !conv_is_product(op->conv)) return (struct lookup){0};
+    const struct op *gather = find_gather(program, op, op->conv.channels), *map = NULL;
+    if (gather && program->tensors[gather->in[0]].kind != TENSOR_WEIGHT)
+        gather = find_gather(program, map = gather, op->conv.channels);
+    if (!gather || program->tensors[gather->in[0]].kind != TENSOR_WEIGHT) return (struct lookup){0};
+    return (struct lookup){gather->in[0], gather->in[1], map ? map->in[1] : 0};
+}

@@ -192,7 +192,22 @@ static long kernels_in_step(const char *path) {
 static void the_examples_take_few_kernels(void **state) {
     (void)state;
     assert_int_equal(kernels_in_step(MODELS "/denoise.json"), 3);
-    assert_in_range(kernels_in_step(MODELS "/tickets.json"), 1, 21);
+    assert_in_range(kernels_in_step(MODELS "/tickets.json"), 1, 19);
+}
+
+static void an_embedding_before_an_lstm_is_not_copied_out(void **state) {
+    (void)state;
+    struct trial trial = trial_start(ON_GPU, &text_model);
+    char *text = explanation(trial.model, 32, 20);
+    int ops = 0;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        if (!strstr(line, " embedding")) continue;
+        assert_non_null(strstr(line, "scatter"));
+        ops++;
+    }
+    assert_int_equal(ops, 1);
+    free(text);
+    trial_stop(trial);
 }
 
 static void the_examples_need_no_vendor_library(void **state) {
@@ -235,6 +250,7 @@ int main(void) {
         cmocka_unit_test(later_jobs_replay_the_same_graph),
         cmocka_unit_test(a_spoilt_recording_changes_no_bit),
         cmocka_unit_test(the_examples_take_few_kernels),
+        cmocka_unit_test(an_embedding_before_an_lstm_is_not_copied_out),
         cmocka_unit_test(the_examples_need_no_vendor_library),
         cmocka_unit_test(what_the_vendor_cannot_build_runs_on_our_kernels),
     };

@@ -101,6 +101,14 @@ static long product_grid(const struct writer *w, const struct op *op, size_t lin
     return (long)tiles * w->stage->blocks[1];
 }
 
+/* The product's first operand, and how it is looked up. */
+static struct code operand_code(struct writer *w, const struct op *op) {
+    struct code at = address(w, op->in[0]), ids = address(w, op->in[IN_IDS]), map = address(w, op->in[IN_ID_MAP]);
+    if (!op->in[IN_ID_MAP]) return code_of("%s, {(const int *)%s}", at.text, ids.text);
+    return code_of("%s, {(const int *)%s, (const int *)%s, %s, %s}", at.text, ids.text, map.text,
+                   size_code(w, op->in[IN_ID_MAP]).text, size_code(w, op->in[IN_IDS]).text);
+}
+
 /* Large tiles load half as much for each multiplication, and are used once there are enough of them to fill the card.
  */
 static void write_product(struct writer *w, const struct op *op) {
@@ -111,14 +119,16 @@ static void write_product(struct writer *w, const struct op *op) {
     w->header = "product.cuh";
     w->stage->threads = PRODUCT_THREADS;
     w->resident = 3;
+    tensor_id bias = op->out[OUT_BIAS];
     struct code sizes =
         code_of("%s, %s, %s", variable(w, lines).text, variable(w, c.channels).text, variable(w, c.filters).text);
     if (op->kind == OP_CONV_FILTER)
-        write_line(w, "product_filter<%d>(%s, %s, %s, %s);", tile, sizes.text, address(w, op->in[0]).text,
-                   address(w, op->in[1]).text, tray(w, op->out[0], 1).text);
+        write_line(w, "product_filter<%d, %s>(%s, %s, %s, %s, %s);", tile, truth(bias), sizes.text,
+                   operand_code(w, op).text, address(w, op->in[1]).text, tray(w, op->out[0], 1).text,
+                   bias ? tray(w, bias, 1).text : "{}");
     else
         write_line(w, "product<%d>(%s, %s, %s, %s, %s, %s, %s, %s);", tile, truth(op->kind == OP_CONV_DATA), sizes.text,
-                   activation_code(op->activation), address(w, op->in[0]).text, address(w, op->in[1]).text,
+                   activation_code(op->activation), operand_code(w, op).text, address(w, op->in[1]).text,
                    address(w, op->in[IN_BIAS]).text, address(w, op->in[IN_SAVED]).text, address(w, op->out[0]).text);
 }
 
