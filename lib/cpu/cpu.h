@@ -91,6 +91,7 @@ struct range {
 
 /* Share `index` of `shares` equal ones, in multiples of `unit`. None is larger than the first. */
 static inline struct range share_of(size_t count, size_t unit, int index, int shares) {
+    if (shares == 1) return (struct range){0, count};
     size_t units = divide_up(count, unit);
     size_t begin = divide_up(units * (size_t)index, (size_t)shares);
     size_t end = divide_up(units * ((size_t)index + 1), (size_t)shares);

@@ -38,17 +38,19 @@ static unsigned offset_of(struct lattice lattice, struct cursor at) {
     return (unsigned)(lattice.origin + at.row * lattice.per_row + at.i * lattice.down + at.j * lattice.across);
 }
 
-/* Lists the offsets of the next `count` pixels, and returns the place after them. It may write up to LANES more. */
-static struct cursor list_pixels(const struct call *call, const struct phase *phase, struct cursor from, int count,
-                                 int *source_at, int *target_at) {
+/* Lists the offsets of the next `count` pixels, and moves `next` past them. It may write up to LANES more. */
+static void list_pixels(const struct call *call, const struct phase *phase, struct cursor *next, int count,
+                        int *source_at, int *target_at) {
     typedef unsigned offsets __attribute__((vector_size(sizeof(lane_mask)), aligned(sizeof(int)), may_alias));
     const struct lattice s = phase->source, t = phase->target;
+    struct cursor from = *next;
     if (call->pixels) {
         for (int k = 0; k < count; k++) {
             source_at[k] = call->pixels[from.j + k] * s.across;
             target_at[k] = call->pixels[from.j + k] * t.across;
         }
-        return (struct cursor){.j = from.j + count};
+        next->j += count;
+        return;
     }
     offsets lanes;
     EACH (lane, LANES) lanes[lane] = (unsigned)lane;
@@ -67,7 +69,7 @@ static struct cursor list_pixels(const struct call *call, const struct phase *ph
             from = from.i + 1 < phase->height ? (struct cursor){from.row, from.i + 1, 0}
                                               : (struct cursor){from.row + 1, 0, 0};
     }
-    return from;
+    *next = from;
 }
 
 static void count_by(int step, int count, int *at) {
@@ -112,22 +114,24 @@ static void multiply_then_finish(const struct call *call, struct product p, cons
     for (int i = 0; i < p.rows; i++) copy_floats(out + out_at[i], values + i * p.columns, p.columns);
 }
 
-static void run_panel(const struct call *call, const struct phase *phase, struct product p, int number) {
+/* The product goes by address: a copy of what has just been written field by field stalls the processor. */
+static void run_panel(const struct call *call, const struct phase *phase, const float *source, struct product *p,
+                      int number) {
     const struct tiling *tiling = plan_of(call)->tiling;
     struct panel panel = find_panel(tiling, number);
     const float *saved = from_element(call->in[IN_SAVED], (size_t)panel.first);
-    p.source += panel.source_at;
-    p.panel = packed_weights(call, phase, panel);
-    p.columns = panel.columns;
-    p.out = (float *)call->out[0] + panel.first;
-    p.bias = from_element(call->in[IN_BIAS], (size_t)panel.first);
+    p->source = source + panel.source_at;
+    p->panel = packed_weights(call, phase, panel);
+    p->columns = panel.columns;
+    p->out = (float *)call->out[0] + panel.first;
+    p->bias = from_element(call->in[IN_BIAS], (size_t)panel.first);
     if (tiling->form == DOTS || call->op->activation > RELU) {
-        multiply_then_finish(call, p, saved);
+        multiply_then_finish(call, *p, saved);
         return;
     }
-    p.saved = saved;
-    p.rectifies = call->op->activation == RELU && !saved;
-    multiply(&p);
+    p->saved = saved;
+    p->rectifies = call->op->activation == RELU && !saved;
+    multiply(p);
 }
 
 /* Whether members can divide that many panels with little left over. */
@@ -139,7 +143,7 @@ static bool go_round(const struct call *call, int panels) {
 static void convolve_bordered(const struct call *call, const float *source) {
     const struct tiling *tiling = plan_of(call)->tiling;
     int row_at[BLOCK_PIXELS + LANES], out_at[BLOCK_PIXELS + LANES];
-    struct product p = {source, row_at, .form = tiling->form, .out_at = out_at};
+    struct product p = {.row_at = row_at, .form = tiling->form, .out_at = out_at};
     for (const struct phase *phase = tiling->phases; phase < tiling->phases + tiling->phase_count; phase++) {
         struct range pixels = {0, count_pixels(call, phase)}, panels = {0, (size_t)count_panels(tiling)};
         if (pixels.end < (size_t)call->members * TILE_ROWS
@@ -155,8 +159,9 @@ static void convolve_bordered(const struct call *call, const float *source) {
         for (int first = (int)pixels.begin; first < (int)pixels.end; first += p.rows) {
             int left = (int)pixels.end - first;
             p.rows = left > BLOCK_PIXELS && left < BLOCK_PIXELS * 3 / 2 ? BLOCK_PIXELS / 2 : MIN(left, BLOCK_PIXELS);
-            next = list_pixels(call, phase, next, p.rows, row_at, out_at);
-            for (size_t number = panels.begin; number < panels.end; number++) run_panel(call, phase, p, (int)number);
+            list_pixels(call, phase, &next, p.rows, row_at, out_at);
+            for (size_t number = panels.begin; number < panels.end; number++)
+                run_panel(call, phase, source, &p, (int)number);
         }
     }
 }
@@ -227,7 +232,7 @@ static void sum_filter_part(const struct call *call, const float *source, float 
         for (int block = 0; block < blocks; block++) {
             struct range some = share_of(pixels.end - pixels.begin, 1, block, blocks);
             p.depth = (int)(some.end - some.begin);
-            next = list_pixels(call, phase, next, p.depth, source_at, other_at);
+            list_pixels(call, phase, &next, p.depth, source_at, other_at);
             for (size_t number = panels.begin; number < panels.end; number++)
                 run_filter_panel(call, p, other_at, (int)number);
         }
