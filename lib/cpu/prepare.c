@@ -10,7 +10,7 @@ enum {
     PIXEL_WEIGHTS = 4096,       /* whose repacking costs what CBLAS loses on one more pixel */
     FRUGAL_WEIGHTS = 1 << 17,   /* the most that an op repacks when memory is short */
     CACHE_BYTES = 256 << 10,    /* what a core can count on having nearby */
-    THREAD_WORK = 1 << 20,      /* multiplications that are worth waking a thread for */
+    THREAD_WORK = 3 << 18,      /* multiplications that are worth waking a thread for */
     FLOAT_WORK = 24,            /* multiplications that take as long as passing a float between cores */
     BARRIER_FLOATS = 2048,      /* that pass between cores in the time that the threads take to meet */
     MOST_COPIED_SUMS = 1 << 24, /* floats, over all teams */
@@ -70,7 +70,7 @@ static bool can_finish(const struct program *program, const struct op *op, const
     return choose_method(program, op, device) == TILED;
 }
 
-/* What one row costs. */
+/* What one row costs. Multiplications include the lanes that are wasted. */
 struct costs {
     double multiplications, activations;
     double in_images;     /* of the multiplications, those that a team can divide within a row */
@@ -80,13 +80,17 @@ struct costs {
 
 static struct costs count_costs(const struct program *program, const wick_device *device) {
     struct costs costs = {.least_rows = 1};
+    int lanes = ((const struct processor *)device->state)->kernels->lanes;
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         costs.activations += (double)size_of(program, op->in[0]) * (op->kind != OP_GATHER);
         if (!is_conv(op) && !is_recurrence(op)) continue;
         struct conv conv = geometry(op);
         int uses = is_conv(op) ? conv.down.out * conv.across.out : op->lstm.steps;
-        costs.multiplications += (double)conv_w_size(conv) * uses;
-        if (!conv_is_product(conv)) costs.in_images += (double)conv_w_size(conv) * uses;
+        double work = (double)conv_w_size(conv) * uses;
+        if (is_conv(op) && conv.groups == 1) work = lanes * tiling_cost(op->kind, conv, lanes, program->rows);
+        if (is_conv(op) || program->rows > 1)
+            costs.multiplications += work; /* Threads cannot share one row's recurrence. */
+        if (!conv_is_product(conv)) costs.in_images += work;
         costs.weight_floats += (size_t)conv_w_size(conv);
         size_t rows = is_recurrence(op) ? RECURRENCE_ROWS : divide_up(PRODUCT_PIXELS, (size_t)uses);
         if (choose_method(program, op, device) == WINOGRAD)
