@@ -88,8 +88,8 @@ static struct costs count_costs(const struct program *program, const wick_device
         int uses = is_conv(op) ? conv.down.out * conv.across.out : op->lstm.steps;
         double work = (double)conv_w_size(conv) * uses;
         if (is_conv(op) && conv.groups == 1) work = lanes * tiling_cost(op->kind, conv, lanes, program->rows);
-        if (is_conv(op) || program->rows > 1)
-            costs.multiplications += work; /* Threads cannot share one row's recurrence. */
+        bool is_divisible = is_conv(op) || program->rows > 1; /* One row's recurrence is not. */
+        if (is_divisible) costs.multiplications += work;
         if (!conv_is_product(conv)) costs.in_images += work;
         costs.weight_floats += (size_t)conv_w_size(conv);
         size_t rows = is_recurrence(op) ? RECURRENCE_ROWS : divide_up(PRODUCT_PIXELS, (size_t)uses);

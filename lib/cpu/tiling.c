@@ -219,38 +219,45 @@ static bool make_runs(struct tiling *tiling, int run) {
     return true;
 }
 
-/* A filter's gradient can have its vectors along the filters, as w does. Along the channels, or along x's runs of
- * channels and taps, it has to be added one element at a time, which pays only over enough pixels. */
-enum filter_vectors { ALONG_FILTERS, ALONG_CHANNELS, ALONG_RUNS };
+/* A filter's gradient can have its vectors along the filters, as w does, with one lane for each or two. Along the
+ * channels, or along x's runs of channels and taps, it has to be added one element at a time, which pays only over
+ * enough pixels. */
+struct filter_vectors {
+    bool along_channels;
+    int run;
+    double cost; /* of each useful multiplication */
+};
 
-/* `cost` gets the time for each useful multiplication. */
-static enum filter_vectors choose_filter_vectors(struct conv conv, int lanes, int rows, double *cost) {
+static struct filter_vectors choose_filter_vectors(struct conv conv, int lanes, int rows) {
     int channels = conv.channels / conv.groups, filters = conv.filters / conv.groups;
     int run = conv.across.dilation == 1 ? channels * conv.across.taps : channels;
     double scattering = 1 + 24 / MIN((double)rows * conv.down.out * conv.across.out, 256);
-    double repeating =
-        3.0 * lanes / ((double)channels * conv.down.taps * conv.across.taps); /* y's values, in vectors */
-    double by_filters = vector_cost(filters, lanes), by_channels = vector_cost(channels, lanes) * scattering;
-    double by_runs = (vector_cost(run, lanes) * NARROW_COST + repeating) * scattering; /* It waits on loads too. */
-    *cost = MIN(by_filters, by_channels);
-    if (conv.groups > 1 || filters > lanes || by_runs >= *cost)
-        return by_channels < by_filters ? ALONG_CHANNELS : ALONG_FILTERS;
-    *cost = by_runs;
-    return ALONG_RUNS;
+    double repeating = 3.0 * lanes / channels / conv.down.taps / conv.across.taps; /* y's values, in vectors */
+    double with_gaps = 2 * count_runs(conv, false, 2) / channels / conv.across.taps;
+    double in_pairs = vector_cost(2 * filters, lanes) * with_gaps * (1.03 + repeating / 6);
+    double in_runs = (vector_cost(run, lanes) * NARROW_COST + repeating) * scattering; /* It waits on loads too. */
+    const struct filter_vectors choices[] = {
+        {false, 1, vector_cost(filters, lanes)},
+        {false, 2, in_pairs},
+        {true, 1, vector_cost(channels, lanes) * scattering},
+        {false, lanes, conv.groups == 1 && filters <= lanes ? in_runs : INFINITY},
+    };
+    int best = 0;
+    for (int i = 1; i < COUNT_OF(choices); i++)
+        if (choices[i].cost < choices[best].cost) best = i;
+    return choices[best];
 }
 
 double tiling_cost(enum op_kind direction, struct conv conv, int lanes, int rows) {
     enum { VECTOR_COST = 3, SHORT_VECTOR_COST = 6 }; /* to put one in its place, and more if it is not whole */
     struct side down = {conv.down, direction == OP_CONV_DATA}, across = {conv.across, down.from_y};
     int columns = down.from_y ? conv.channels : conv.filters;
-    double pixels = (double)target_size(down) * target_size(across), each;
+    double pixels = (double)target_size(down) * target_size(across);
     double placing =
         VECTOR_COST * (double)divide_up((size_t)columns, (size_t)lanes) + (columns % lanes ? SHORT_VECTOR_COST : 0);
-    if (direction == OP_CONV_FILTER) {
-        choose_filter_vectors(conv, lanes, rows, &each);
-        return pixels * (placing + each * conv_w_size(conv) / lanes);
-    }
-    each = run_cost(conv, down.from_y, best_run(conv, down.from_y, lanes, false), lanes);
+    if (direction == OP_CONV_FILTER)
+        return pixels * (placing + choose_filter_vectors(conv, lanes, rows).cost * conv_w_size(conv) / lanes);
+    double each = run_cost(conv, down.from_y, best_run(conv, down.from_y, lanes, false), lanes);
     return pixels * (placing + each / phase_count(down) / phase_count(across));
 }
 
@@ -264,10 +271,8 @@ static void place_packed_weights(struct tiling *tiling, size_t lanes) {
 
 struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, int rows, bool is_recurrence) {
     bool is_filter = direction == OP_CONV_FILTER;
-    double cost;
-    enum filter_vectors along = choose_filter_vectors(conv, lanes, rows, &cost);
-    bool from_y = is_filter ? along == ALONG_CHANNELS : direction == OP_CONV_DATA;
-    int filter_run = along == ALONG_RUNS ? lanes : 1;
+    struct filter_vectors filter = choose_filter_vectors(conv, lanes, rows);
+    bool from_y = is_filter ? filter.along_channels : direction == OP_CONV_DATA;
     int phases = phase_count((struct side){conv.down, from_y}) * phase_count((struct side){conv.across, from_y});
     struct tiling *tiling = host_alloc(1, sizeof *tiling + (size_t)phases * sizeof(struct phase));
     if (!tiling) return NULL;
@@ -278,7 +283,7 @@ struct tiling *tiling_new(enum op_kind direction, struct conv conv, int lanes, i
                               .columns = (from_y ? conv.channels : conv.filters) / conv.groups,
                               .phase_count = phases};
     if (!fill_tiling(tiling, conv, lanes) ||
-        !make_runs(tiling, is_filter ? filter_run : best_run(conv, from_y, lanes, is_recurrence))) {
+        !make_runs(tiling, is_filter ? filter.run : best_run(conv, from_y, lanes, is_recurrence))) {
         tiling_free(tiling);
         return NULL;
     }

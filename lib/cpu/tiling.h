@@ -64,7 +64,7 @@ struct tiling {
 /* The floats in one row's bordered copy of the larger side, at most. */
 size_t bordered_floats(struct conv conv);
 
-/* About how long that tiling takes for each row, in multiplications of vectors. */
+/* About how long the cheapest tiling of an ungrouped convolution takes for each row, in multiplications of vectors. */
 double tiling_cost(enum op_kind direction, struct conv conv, int lanes, int rows);
 
 /* The cheapest tiling of that direction when it runs on `rows` rows, or NULL. A recurrence's is never DOTS, and needs

@@ -43,11 +43,18 @@ int winograd_least_rows(struct winograd_form form) {
     return ceiling(BAND_PIXELS, form.tiles * form.inner.across.out);
 }
 
-/* ---- Choosing. Costs are for one row, in multiplications of vectors, and were fitted to timings of random shapes.
- * ---- */
+/* ---- Choosing ----
+ *
+ * Costs are for one row, in multiplications of vectors. They were fitted to timings of random shapes. */
 
-enum { COPY_COST = 6, MOVE_COST = 9, FOLD_COST = 13 }; /* for each vector */
-enum { PIECE_COST = 14, PLANE_COST = 300, PACK_COST = 4 /* for each weight */ };
+enum {
+    COPY_COST = 6,    /* for each vector that is copied or activated */
+    MOVE_COST = 9,    /* for each vector of a plane of x or y */
+    FOLD_COST = 13,   /* for each vector of a plane of w's gradient */
+    PIECE_COST = 14,  /* to begin a piece of a strand */
+    PLANE_COST = 300, /* to begin a band's plane */
+    PACK_COST = 4,    /* for each weight, once a step */
+};
 
 /* The tiles alone also apply the bias and the activation, which after the planes is a pass of its own. */
 static double direct_cost(const struct op *op, int lanes, int rows, int threads) {

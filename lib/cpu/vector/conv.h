@@ -191,10 +191,12 @@ static void run_filter_panel(const struct call *call, struct product p, const in
     const float *other = (float *)call->in[!tiling->from_y] + panel.first;
     p.source += panel.source_at;
     p.panel = packed;
-    p.columns = panel.columns * tiling->run;
+    p.columns = panel.columns * (p.form == DOTS ? LANES : 1);
     p.out += p.adds ? tiling->column_at[panel.first] : 0;
     if (p.form == DOTS)
         pack_repeated(other, other_at, p.depth, panel.columns, packed);
+    else if (p.form == PAIRS)
+        pack_doubled(other, other_at, p.depth, panel.columns, packed);
     else if (p.columns % LANES == 0 && other_at[p.depth - 1] - *other_at == (p.depth - 1) * p.columns)
         p.panel = other + *other_at;
     else

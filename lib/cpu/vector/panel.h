@@ -56,6 +56,16 @@ static void pack_adjoining(const float *from, const int *at, int count, int colu
                 store(packed, load_some(from + at[d] + i, columns - i));
 }
 
+/* The same, with each value twice. */
+static void pack_doubled(const float *from, const int *at, int count, int columns, float *packed) {
+    for (int i = 0, width = whole_vectors(2 * columns); i < columns; i += LANES / 2)
+        for (int d = 0; d < count; d++) {
+            vector values = load_few(from + at[d] + i, MIN(columns - i, LANES / 2)), doubled;
+            EACH (lane, LANES) doubled[lane] = values[lane / 2];
+            store(packed + d * width + 2 * i, doubled);
+        }
+}
+
 /* The same, with a whole vector for each value. */
 static void pack_repeated(const float *from, const int *at, int count, int columns, float *packed) {
     for (int d = 0; d < count; d++)

@@ -51,6 +51,21 @@ TEMPLATE void finish_tile(const struct product *p, vector sums[][MOST_VECTORS], 
     }
 }
 
+/* In a filter's gradient, the two lanes of a pair belong to two rows. `out_at` has both, or -1 for a gap. */
+TEMPLATE void finish_pairs(const struct product *p, vector sums[][MOST_VECTORS], int first, int rows, int width,
+                           int vectors, int last) {
+    EACH (i, rows)
+        EACH (second, 2) {
+            int at = p->out_at[2 * (first + i) + second];
+            if (at < 0) continue;
+            EACH (v, vectors) {
+                float *out = p->out + at + v * LANES;
+                vector half = half_of_pairs(sums[i][2 * v], sums[i][MIN(2 * v + 1, width - 1)], second);
+                store_some(out, load_some(out, COUNT(v)) + half, COUNT(v));
+            }
+        }
+}
+
 /* Stores the total of each vector, with no gaps. It may write up to seven more. */
 TEMPLATE void finish_dots(vector sums[][MOST_VECTORS], int rows, int width, float *out) {
     EACH (n, (rows * width + 7) / 8) {
@@ -90,6 +105,10 @@ TEMPLATE void multiply_tile(const struct product *p, enum form form, int first, 
         }
     }
 
+    if (form == PAIRS && p->adds) {
+        finish_pairs(p, sums, first, rows, width, vectors, last);
+        return;
+    }
     if (form == PAIRS)
         EACH (i, rows)
             EACH (v, vectors) sums[i][v] = sum_pairs(sums[i][2 * v], sums[i][MIN(2 * v + 1, width - 1)]) + bias[v];

@@ -97,16 +97,25 @@ TEMPLATE vector load_pair(const float *from) {
     return (vector)((pairs){0} + pair);
 }
 
-/* The sum of each pair of lanes: a's, and then b's. */
-TEMPLATE vector sum_pairs(vector a, vector b) {
+/* The first or the second lane of each pair: a's, and then b's. */
+TEMPLATE vector half_of_pairs(vector a, vector b, int second) {
 #if defined(__AVX512F__)
     lane_mask even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-    return _mm512_permutex2var_ps(a, (__m512i)even, b) + _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+    return _mm512_permutex2var_ps(a, (__m512i)(even + second), b);
 #elif defined(__AVX2__)
+    vector mixed = second ? _mm256_shuffle_ps(a, b, 0xDD) : _mm256_shuffle_ps(a, b, 0x88);
+    return (vector)_mm256_permute4x64_pd((__m256d)mixed, 0xD8);
+#else
+    return (vector){a[second], a[2 + second], b[second], b[2 + second]};
+#endif
+}
+
+TEMPLATE vector sum_pairs(vector a, vector b) {
+#if defined(__AVX2__) && !defined(__AVX512F__) /* One move across the halves will do. */
     return (vector)_mm256_permute4x64_pd((__m256d)(_mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD)),
                                          0xD8);
 #else
-    return (vector){a[0], a[2], b[0], b[2]} + (vector){a[1], a[3], b[1], b[3]};
+    return half_of_pairs(a, b, 0) + half_of_pairs(a, b, 1);
 #endif
 }
 
