@@ -153,9 +153,9 @@ static void lower_1d(const struct lowering *l) {
     struct lowering on_x = *l;
     on_x.in = &x;
     if (l->state) opts.padding = WICK_VALID;
-    if (l->state && l->in->shape.size[0] % opts.stride[1] && !l->program->status)
-        l->program->status = fail(
-            WICK_INVALID,
+    if (l->state && l->in->shape.size[0] % opts.stride[1])
+        program_refuse(
+            l->program,
             "layer \"%s\" has a stride of %d, so to keep its state it needs a multiple of that many steps, and got %d",
             l->program->layer, opts.stride[1], l->in->shape.size[0]);
     lower_direction(&on_x, &opts, OP_CONV_FORWARD, with_first(1, x.shape), with_first(1, l->out->shape));

@@ -23,11 +23,11 @@ static void lower(const struct lowering *l) {
     const wick_apply_opts *opts = l->opts;
     struct program *program = l->program;
     struct op op = {OP_FUNCTION, .function = {opts->function, .constant = opts->constant, .stream = random_stream(l)}};
-    if (!opts->function->run && !program->status)
-        program->status = fail(WICK_INVALID,
-                               "layer \"%s\" needs the function \"%.200s\", which a model file only names; "
-                               "define it with WICK_FUNCTION, and list it in `functions` for wick_load",
-                               program->layer, opts->function->name);
+    if (!opts->function->run)
+        program_refuse(program,
+                       "layer \"%s\" needs the function \"%.200s\", which a model file only names; "
+                       "define it with WICK_FUNCTION, and list it in `functions` for wick_load",
+                       program->layer, opts->function->name);
     tensor_id like = program_tensor(program, (struct tensor){TENSOR_ROWS, .varies = l->out->varies});
     for (int i = 0; i < l->input_count; i++) {
         size_t size = wick_elements(l->in[i].shape);

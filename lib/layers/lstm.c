@@ -59,11 +59,10 @@ static tensor_id lower_direction(const struct lowering *l, bool reversed) {
 
 static void lower(const struct lowering *l) {
     const wick_lstm_opts *opts = l->opts;
-    if (l->state && opts->bidirectional && !l->program->status)
-        l->program->status =
-            fail(WICK_INVALID,
-                 "layer \"%s\" is bidirectional, so it needs a whole sequence at once, and cannot keep its state",
-                 l->program->layer);
+    if (l->state && opts->bidirectional)
+        program_refuse(l->program,
+                       "layer \"%s\" is bidirectional, so it needs a whole sequence at once, and cannot keep its state",
+                       l->program->layer);
     l->out->tensor = lower_direction(l, false);
     if (!opts->bidirectional) return;
     struct op both = {OP_CONCAT, .in = {l->out->tensor, lower_direction(l, true)}, .width = 2 * opts->units};

@@ -195,6 +195,10 @@ void program_free(struct program *program);
 tensor_id program_tensor(struct program *program, struct tensor tensor);
 void program_add(struct program *program, struct op op);
 
+/* Records a failure of the input's, unless there is one already. */
+#define program_refuse(program, ...) \
+    ((program)->status = (program)->status ? (program)->status : fail(WICK_INVALID, __VA_ARGS__))
+
 /* A new TENSOR_ROWS of `size` elements that varies if `like` does. */
 tensor_id program_rows(struct program *program, size_t size, tensor_id like);
 
@@ -252,6 +256,11 @@ const char *op_name(const struct op *op);
 
 /* Appends the ops that carry each OP_LOSS's gradient back to the trainable weights. */
 wick_status program_add_backward(struct program *program);
+
+/* Builds the list anew: `replace` adds what takes each op's place. After a failure the old list is back, so that a back
+ * end can release the plans in it. */
+typedef void op_replacer(struct program *program, const struct op *op, void *context);
+wick_status program_replace_ops(struct program *program, op_replacer *replace, void *context);
 
 /* Removes the ops whose results nothing uses. */
 wick_status program_prune(struct program *program);

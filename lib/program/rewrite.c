@@ -23,6 +23,23 @@ wick_status program_prune(struct program *program) {
     return WICK_OK;
 }
 
+wick_status program_replace_ops(struct program *program, op_replacer *replace, void *context) {
+    struct op *ops = program->ops;
+    int count = program->op_count;
+    program->ops = NULL;
+    program->op_count = 0;
+    for (int place = 0; place < count; place++) {
+        program->layer = ops[place].layer;
+        replace(program, &ops[place], context);
+    }
+    free(program->status ? program->ops : ops);
+    if (program->status) {
+        program->ops = ops;
+        program->op_count = count;
+    }
+    return program->status;
+}
+
 /* Only the recurrence has to go step by step. Everything else in an LSTM is a product over all the steps at once. */
 static void expand_forward(struct program *program, const struct op *op, tensor_id *cells_of) {
     int steps = op->lstm.steps, width = 4 * op->lstm.units;
@@ -63,33 +80,27 @@ static void expand_backward(struct program *program, const struct op *op, const 
     }
 }
 
+struct expansion {
+    op_test *test;
+    const void *context;
+    tensor_id *cells_of; /* by the memo */
+};
+
+static void expand(struct program *program, const struct op *op, void *context) {
+    const struct expansion *e = context;
+    if (!is_whole_lstm(op) || (e->test && !e->test(program, op, e->context)))
+        program_add(program, *op);
+    else if (op->kind == OP_LSTM)
+        expand_forward(program, op, e->cells_of);
+    else
+        expand_backward(program, op, e->cells_of);
+}
+
 wick_status program_expand_lstms(struct program *program, op_test *test, const void *context) {
-    tensor_id *cells_of = NEW(tensor_id, program->tensor_count); /* by the memo */
-    if (!cells_of) return failure();
-    struct op *ops = program->ops;
-    int count = program->op_count;
-    program->ops = NULL;
-    program->op_count = 0;
-    for (int place = 0; place < count; place++) {
-        const struct op *op = &ops[place];
-        bool expands = is_whole_lstm(op) && (!test || test(program, op, context));
-        program->layer = op->layer;
-        if (!expands)
-            program_add(program, *op);
-        else if (op->kind == OP_LSTM)
-            expand_forward(program, op, cells_of);
-        else
-            expand_backward(program, op, cells_of);
-    }
-    if (program->status) { /* The old list goes back, so that the back end can release the plans in it. */
-        struct op *partial = program->ops;
-        program->ops = ops;
-        program->op_count = count;
-        ops = partial;
-    }
-    free(ops);
-    free(cells_of);
-    return program->status;
+    struct expansion expansion = {test, context, NEW(tensor_id, program->tensor_count)};
+    wick_status status = expansion.cells_of ? program_replace_ops(program, expand, &expansion) : failure();
+    free(expansion.cells_of);
+    return status;
 }
 
 /* finish() does one thing: a bias and then an activation, or else a slope. */

@@ -13,21 +13,23 @@ static tensor_id add_total(struct program *program, const struct op *moments, te
     return moments->out[0];
 }
 
+struct span {
+    const struct ranks *ranks;
+    tensor_id latest_total;
+};
+
+/* Every process finds the same sums from the totals, and they must count once. */
+static void span_op(struct program *program, const struct op *op, void *context) {
+    struct span *span = context;
+    struct op own = *op;
+    if (is_batch_op(op) && !is_first_rank(span->ranks)) own.out[2] = own.out[3] = 0;
+    if (op->kind == OP_MOMENTS)
+        span->latest_total = add_total(program, &own, span->latest_total);
+    else
+        program_add(program, own);
+}
+
 wick_status program_span(struct program *program, const struct ranks *ranks) {
-    struct op *ops = program->ops;
-    int count = program->op_count;
-    tensor_id latest = 0;
     if (!ranks || !program->couples_rows) return WICK_OK;
-    program->ops = NULL;
-    program->op_count = 0;
-    for (struct op *op = ops; op < ops + count; op++) {
-        /* Every process finds the same sums from the totals, and they must count once. */
-        if (is_batch_op(op) && !is_first_rank(ranks)) op->out[2] = op->out[3] = 0;
-        if (op->kind == OP_MOMENTS)
-            latest = add_total(program, op, latest);
-        else
-            program_add(program, *op);
-    }
-    free(ops);
-    return program->status;
+    return program_replace_ops(program, span_op, &(struct span){.ranks = ranks});
 }
