@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -159,12 +160,37 @@ static void long_filters_in_planes(void **state) {
     compare_with_plain(long_filter_layers, 30, 12);
 }
 
+static wick_arrays *trained(builder *layers, uint64_t seed) {
+    wick_device *device = open_device((wick_device_opts){"cpu", .threads = 3});
+    wick_model *model = layers ? build(device, layers, seed) : random_coupled_model(device, seed, 4, false);
+    struct sample *sample = sample_new(model, 2 + 3 * (int)(seed % 3), 9, seed);
+    assert_ok(wick_fit(model, &sample->data, .epochs = 2, .quiet = true));
+    wick_arrays *weights = wick_get_weights(model);
+    sample_free(sample);
+    wick_model_free(model);
+    wick_close(device);
+    return weights;
+}
+
+/* wick takes fewer than it planned for on a busy machine. Here OpenMP gives it just one. */
+static void fewer_threads_give_the_same_bits(void **state) {
+    builder *const kinds[] = {NULL, long_filter_layers, grouped_layers, lookup_layers, coupled_layers, wide_layers};
+    (void)state;
+    for (uint64_t seed = 0; seed < 8; seed++)
+        for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+            omp_set_max_active_levels(0);
+            wick_arrays *on_one = trained(kinds[i], seed);
+            omp_set_max_active_levels(1);
+            assert_close_and_free(on_one, trained(kinds[i], seed), 0);
+        }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(groups_of_every_width),     cmocka_unit_test(every_count_of_columns),
         cmocka_unit_test(wide_products_on_few_rows), cmocka_unit_test(ids_that_repeat),
         cmocka_unit_test(gradients_summed_in_parts), cmocka_unit_test(long_filters_in_planes),
-        cmocka_unit_test(recurrences_on_few_rows),
+        cmocka_unit_test(recurrences_on_few_rows),   cmocka_unit_test(fewer_threads_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
-/* How many threads to run a plan's teams on. While other processes want the cores, the threads keep waiting for one
- * that has been put aside, and half as many get on faster. A team computes the same on any thread, so no bit changes.
+/* How many threads to run a plan on. While other processes want the cores, the threads keep waiting for one
+ * that has been put aside, and half as many get on faster. They share out the plan's work as it is, so no bit changes.
  */
 #pragma once
 

@@ -26,7 +26,8 @@ struct crew {
     int first_step, next_step; /* of these threads, and of the next ones if their number is to change */
 };
 
-/* There may be fewer threads than the plan has. They then take several teams or shares each, for the same bits. */
+/* There may be fewer threads than the plan has. They then take several teams, members or shares each, for the same
+ * bits. */
 struct worker {
     struct crew *crew;
     int index, count;
@@ -92,31 +93,37 @@ static void run_total(struct crew *crew, const struct call *call) {
     exchange(crew, totals, (size_t)lines, true);
 }
 
-/* Takes some rows through every op. */
+/* Runs the call's op as its member would, on a team's `rows` from `first_row` of the step. */
+static void run_member(struct crew *crew, struct call *call, int team, int step, size_t first_row, int rows) {
+    const struct op_plan *plan = plan_of(call);
+    struct range mine = plan->shares_itself ? (struct range){0, (size_t)rows} : my_share(call, (size_t)rows, 1);
+    call->rows = (int)(mine.end - mine.begin);
+    call->place = crew->job->first + step * crew->program->rows + (int)(first_row + mine.begin);
+    call->draws.first_row = crew->job->draws.first_row + (int)(first_row + mine.begin);
+    call->packed = (float *)crew->job->arena + plan->packed_at;
+    for (int i = 0; i < OP_INPUTS; i++) call->in[i] = locate(crew, team, call->op->in[i], mine.begin);
+    for (int i = 0; i < OP_OUTPUTS; i++) call->out[i] = locate(crew, team, call->op->out[i], mine.begin);
+    if (call->op->kind == OP_TOTAL && !call->member) run_total(crew, call);
+    if (call->op->kind != OP_TOTAL && call->rows) plan->run(call);
+}
+
+/* Takes some rows through every op. A thread stands in for any members that are missing, since CBLAS's bits follow the
+ * shares. A tiled convolution's do not, and its members must all be there, as they wait for each other. */
 static void run_ops(const struct worker *worker, int team, int step, size_t first_row, int rows) {
-    const struct crew *crew = worker->crew;
+    struct crew *crew = worker->crew;
     const struct program *program = crew->program;
     bool together = crew->plan->teams == 1;
-    struct call call = {program, crew->job, .member = together ? worker->index : 0,
-                        .members = together ? worker->count : 1};
-    call.barrier = &worker->crew->barrier;
-    call.workspace = workspace(worker);
+    int present = together ? worker->count : 1;
+    struct call call = {program, crew->job, .barrier = &crew->barrier, .workspace = workspace(worker)};
     call.draws = crew->job->draws;
     call.draws.step += step;
     if (crew->job->scales) call.scales = crew->job->scales + step * program->output_count;
 
     for (call.op = program->ops; call.op < program->ops + program->op_count; call.op++) {
-        const struct op_plan *plan = plan_of(&call);
-        struct range mine = plan->shares_itself ? (struct range){0, (size_t)rows} : my_share(&call, (size_t)rows, 1);
-        call.rows = (int)(mine.end - mine.begin);
-        call.place = crew->job->first + step * program->rows + (int)(first_row + mine.begin);
-        call.draws.first_row = crew->job->draws.first_row + (int)(first_row + mine.begin);
-        call.packed = (float *)crew->job->arena + plan->packed_at;
-        for (int i = 0; i < OP_INPUTS; i++) call.in[i] = locate(crew, team, call.op->in[i], mine.begin);
-        for (int i = 0; i < OP_OUTPUTS; i++) call.out[i] = locate(crew, team, call.op->out[i], mine.begin);
-        if (call.op->kind == OP_TOTAL && !worker->index) run_total(worker->crew, &call);
-        if (call.op->kind != OP_TOTAL && call.rows) plan->run(&call);
-        team_barrier(&call);
+        call.members = is_conv(call.op) && plan_of(&call)->tiling ? present : crew->plan->threads / crew->plan->teams;
+        for (call.member = together ? worker->index : 0; call.member < call.members; call.member += present)
+            run_member(crew, &call, team, step, first_row, rows);
+        barrier_wait(&crew->barrier, present);
         lap(worker, call.op);
     }
 }
@@ -271,8 +278,8 @@ wick_status cpu_run(struct queue *queue, struct program *program, const struct j
     crew.job = job;
     crew.steps_before = job->progress ? job->progress->steps : 0;
     crew.status = WICK_OK;
-    /* In one team, CBLAS's bits could follow the members. With other processes, a step's time is theirs too. */
-    crew.pace = plan->teams > 1 && program->mode == MODE_TRAIN && !job->ranks ? &plan->pace : NULL;
+    /* With other processes, a step's time is theirs too. */
+    crew.pace = plan->threads > 1 && program->mode == MODE_TRAIN && !job->ranks ? &plan->pace : NULL;
     crew.step_began = crew.pace ? os_seconds() : 0;
     crew.busy_before = crew.pace ? os_busy_seconds() : 0;
     for (crew.first_step = 0; crew.first_step < job->steps; crew.first_step = crew.next_step) {
