@@ -160,6 +160,26 @@ static void long_filters_in_planes(void **state) {
     compare_with_plain(long_filter_layers, 30, 12);
 }
 
+/* A new model's biases are zero, so on a black background whole patches stay zero, in ReLUs and in tied maxima. */
+static wick_node kinked_layers(wick_model *model, uint64_t seed) {
+    int size = 3 + 2 * (int)(seed % 3), stride = 1 + (int)(seed / 6);
+    wick_node x = wick_input(model, "x", WICK_F32, WICK_SHAPE(9, 10, 1));
+    x = wick_zero_pad2d(model, x, .padding = {{12, 9}, {10, 13}});
+    x = wick_conv2d(model, x, .filters = 20, .kernel = {1}, .activation = WICK_RELU);
+    x = wick_conv2d(model, x, .filters = 16, .kernel = {size + stride - 1, 3}, .stride = {stride, 1},
+                    .padding = WICK_SAME, .activation = seed % 2 ? WICK_RELU : WICK_TANH);
+    x = wick_max_pool2d(model, x, .window = {2});
+    x = wick_conv2d_transpose(model, x, .filters = 16, .kernel = {3, size + stride - 1}, .stride = {1, stride},
+                              .activation = WICK_LEAKY_RELU);
+    return wick_conv2d(model, x, .filters = 2, .kernel = {1});
+}
+
+static void blank_patches_stay_exactly_zero(void **state) {
+    (void)state;
+    assert_int_equal(count_models_with("Winograd", kinked_layers, 12, 2), 12);
+    compare_with_plain(kinked_layers, 12, 4);
+}
+
 static wick_arrays *trained(builder *layers, uint64_t seed) {
     wick_device *device = open_device((wick_device_opts){"cpu", .threads = 3});
     wick_model *model = layers ? build(device, layers, seed) : random_coupled_model(device, seed, 4, false);
@@ -187,10 +207,15 @@ static void fewer_threads_give_the_same_bits(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(groups_of_every_width),     cmocka_unit_test(every_count_of_columns),
-        cmocka_unit_test(wide_products_on_few_rows), cmocka_unit_test(ids_that_repeat),
-        cmocka_unit_test(gradients_summed_in_parts), cmocka_unit_test(long_filters_in_planes),
-        cmocka_unit_test(recurrences_on_few_rows),   cmocka_unit_test(fewer_threads_give_the_same_bits),
+        cmocka_unit_test(groups_of_every_width),
+        cmocka_unit_test(every_count_of_columns),
+        cmocka_unit_test(wide_products_on_few_rows),
+        cmocka_unit_test(ids_that_repeat),
+        cmocka_unit_test(gradients_summed_in_parts),
+        cmocka_unit_test(long_filters_in_planes),
+        cmocka_unit_test(recurrences_on_few_rows),
+        cmocka_unit_test(blank_patches_stay_exactly_zero),
+        cmocka_unit_test(fewer_threads_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

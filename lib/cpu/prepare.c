@@ -145,12 +145,15 @@ static tensor_id filter_parts(struct program *program, struct conv conv, int row
 static wick_status take_winograd(struct program *program, struct op *op, const wick_device *device, int rows) {
     const struct program_plan *whole = program->plan;
     struct op_plan *plan = op->plan;
-    plan->winograd = winograd_new(op->kind, op->conv, winograd_form(program, op, device), whole->kernels->lanes, rows);
+    struct winograd_form form = winograd_form(program, op, device);
+    size_t members = (size_t)(whole->threads / whole->teams),
+           tiles = divide_up((size_t)rows * (size_t)form.tiles, members);
+    plan->winograd = winograd_new(op->kind, op->conv, form, whole->kernels->lanes, (int)tiles);
     if (!plan->winograd) return failure();
     plan->tiling = plan->winograd->tiling;
     plan->run = whole->kernels->winograd;
     op->kernel = "Winograd planes";
-    size_t parts_floats = (size_t)(whole->threads / whole->teams) * planes_floats(plan->winograd, &plan->winograd->w);
+    size_t parts_floats = members * planes_floats(plan->winograd, &plan->winograd->w);
     if (op->kind == OP_CONV_FILTER)
         op->out[OUT_PARTS] = program_tensor(program, (struct tensor){TENSOR_SCRATCH, .size = parts_floats});
     else

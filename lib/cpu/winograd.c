@@ -3,6 +3,7 @@
 enum {
     BAND_PIXELS = 128,      /* of a plane: enough to be worth fetching its weights for */
     MOST_WEIGHTS = 1 << 18, /* in all the planes; more would not stay in cache, and would cost much memory */
+    MOST_PLANES = 1 << 20,  /* floats, of a thread; and of all threads, unless the op's tensors are large too */
     MOST_CUTS = 2,
 
     /* Rounding grows with the points and the tile. Going forward it must stay near a plain sum's, since it decides on
@@ -12,7 +13,7 @@ enum {
 };
 
 static int ceiling(int value, int unit) {
-    return (value + unit - 1) / unit;
+    return (int)divide_up((size_t)value, (size_t)unit);
 }
 
 static struct conv_axis long_axis(struct conv conv, bool across) {
@@ -23,19 +24,32 @@ static int tile_lines(struct winograd_form form) {
     return 2 * form.pairs + 1 - form.taps;
 }
 
+/* A tap that never meets the image must have a gradient of exactly zero, or an optimizer would magnify the noise. And
+ * vector/blanks.h takes a pixel's taps for a rectangle. */
+static bool suits_planes(const struct op *op, struct conv_axis a) {
+    bool has_idle_taps = (a.out - 1) * a.stride < a.pad || a.taps - a.pad > a.in || a.in < a.stride;
+    bool has_holes = op->conv.down.dilation > 1 || op->conv.across.dilation > 1;
+    return a.dilation == 1 && !(op->kind == OP_CONV_FILTER && has_idle_taps) && (op->goes_back || !has_holes);
+}
+
 /* Going forward, a tile is lines of y. In the data direction it is lines of x, for each remainder by the stride. */
 static struct winograd_form make_form(const struct op *op, bool across, int pairs, int cuts) {
     struct conv_axis a = long_axis(op->conv, across);
     struct winograd_form form = {pairs, across, cuts, ceiling(a.taps, a.stride * cuts), .inner = op->conv};
-    int strands = a.stride * cuts;
-    if (form.taps < 2 || tile_lines(form) < 2 || tile_lines(form) > MOST_TILE_LINES || strands > MOST_STRANDS ||
-        a.dilation > 1)
+    int strands = a.stride * cuts, lines = tile_lines(form);
+    if (form.taps < 2 || lines < 2 || lines > MOST_TILE_LINES || strands > MOST_STRANDS || !suits_planes(op, a))
         return (struct winograd_form){0};
     bool to_x = op->kind == OP_CONV_DATA;
     form.tiles = ceiling(to_x ? ceiling(a.pad % a.stride + a.in, a.stride) : a.out, tile_lines(form));
     form.inner.across = long_axis(op->conv, !across);
-    form.inner.down = to_x ? (struct conv_axis){a.stride, cuts, strands, a.stride, 1, strands - a.stride}
-                           : (struct conv_axis){strands, 1, strands, strands, 1, 0};
+    form.inner.down =
+        to_x ? (struct conv_axis){.in = a.stride,
+                                  .out = cuts,
+                                  .taps = strands,
+                                  .stride = a.stride,
+                                  .dilation = 1,
+                                  .pad = strands - a.stride}
+             : (struct conv_axis){.in = strands, .out = 1, .taps = strands, .stride = strands, .dilation = 1};
     return form;
 }
 
@@ -75,7 +89,11 @@ static double form_cost(const struct op *op, struct winograd_form form, int lane
     int planes = 2 * form.pairs, turn = MIN(ceiling(rows, threads), winograd_least_rows(form));
     int band = MIN(ceiling(BAND_PIXELS, inner.across.out), turn * form.tiles);
     double weights = (double)planes * inner.down.taps * inner.across.taps * inner.channels * inner.filters;
-    if (weights > MOST_WEIGHTS) return INFINITY;
+    double lines = (double)inner.down.in * inner.across.in * inner.channels +
+                   (double)inner.down.out * inner.across.out * inner.filters;
+    double own = planes * band * lines + (op->kind == OP_CONV_FILTER ? weights : 0);
+    double tensors = (double)rows * conv_x_size(op->conv) + (double)rows * conv_y_size(op->conv);
+    if (weights > MOST_WEIGHTS || own > MOST_PLANES || own * threads > MAX(MOST_PLANES, 4 * tensors)) return INFINITY;
     double cost = planes * form.tiles * (tiling_cost(op->kind, inner, lanes, band) + (double)PLANE_COST / band) +
                   moving_cost(form, inner.down.in, inner.across.in, inner.channels, lanes) +
                   moving_cost(form, inner.down.out, inner.across.out, inner.filters, lanes) +
@@ -181,11 +199,11 @@ static void place_planes(struct winograd *plan) {
 }
 
 struct winograd *winograd_new(enum op_kind direction, struct conv conv, struct winograd_form form, int lanes,
-                              int rows) {
+                              int tiles) {
     struct winograd *plan = NEW(struct winograd, 1);
     if (!plan) return NULL;
     plan->form = form;
-    plan->band = MIN(ceiling(BAND_PIXELS, form.inner.across.out), rows * form.tiles);
+    plan->band = MIN(ceiling(BAND_PIXELS, form.inner.across.out), tiles);
     plan->tiling = tiling_new(direction, form.inner, lanes, plan->band, false);
     if (!plan->tiling) {
         free(plan);

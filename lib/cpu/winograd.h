@@ -13,13 +13,12 @@
 
 enum { MOST_PAIRS = 6, MOST_STRANDS = 16 };
 
-/* Each strand has `taps` of the filter's, which is cut into `cuts` lengths for each remainder by the stride. */
 struct winograd_form {
-    int pairs; /* 0 if the method does not pay */
-    bool across;
-    int cuts, taps;
-    int tiles; /* in a row */
-    struct conv inner;
+    int pairs;         /* 0 if the method does not pay */
+    bool across;       /* the axis, or else down */
+    int cuts, taps;    /* each remainder by the stride has `cuts` strands, of that many taps */
+    int tiles;         /* in a row */
+    struct conv inner; /* of one tile in one plane: strands go down, and the other axis across */
 };
 
 /* For each line of a strand, its weight in the plane of each positive point. */
@@ -52,8 +51,9 @@ struct winograd_form winograd_choose(const struct op *op, int lanes, int rows, i
 /* The rows that make it worth going through the weights of all the planes. */
 int winograd_least_rows(struct winograd_form form);
 
-/* NULL if the host is out of memory. The caller frees it, and its tiling. */
-struct winograd *winograd_new(enum op_kind direction, struct conv conv, struct winograd_form form, int lanes, int rows);
+/* For a thread that takes about that many tiles, or NULL. The caller frees it, and its tiling. */
+struct winograd *winograd_new(enum op_kind direction, struct conv conv, struct winograd_form form, int lanes,
+                              int tiles);
 
 static inline size_t planes_floats(const struct winograd *winograd, const struct sheet *sheet) {
     return 2 * (size_t)winograd->form.pairs * sheet->plane_pitch;

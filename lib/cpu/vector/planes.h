@@ -1,6 +1,7 @@
 /* The convolutions of winograd.h: moving lines to planes and back, around the register tiles. */
 #pragma once
 
+#include "cpu/vector/blanks.h"
 #include "cpu/vector/conv.h"
 
 enum motion { SPREAD, GATHER, GATHER_ADDING };
@@ -155,60 +156,72 @@ static void pack_planes(const struct call *call) {
     }
 }
 
-/* Takes some tiles through the planes, a band at a time. A filter's gradient is added to its planes in `w_planes`. */
-static void run_bands(const struct call *call, struct range tiles, float *w_planes) {
+/* The inner convolution of each plane. A filter's gradient is added to its planes in `sums`. */
+static void convolve_planes(struct call inner, const struct move *source, const struct move *other, float *sums) {
+    const struct winograd *plan = plan_of(&inner)->winograd;
+    for (size_t k = 0; k < 2 * (size_t)plan->form.pairs; k++) {
+        float *from = source->planes + k * source->sheet->plane_pitch,
+              *to = other->planes + k * other->sheet->plane_pitch;
+        if (inner.op->kind == OP_CONV_FILTER) {
+            inner.in[!plan->tiling->from_y] = to;
+            sum_filter_part(&inner, from, sums + k * plan->w.plane_pitch, 0, 1);
+        } else {
+            inner.out[0] = to;
+            convolve_bordered(&inner, from);
+            inner.packed += plan->tiling->packed_floats;
+        }
+    }
+}
+
+/* Takes some tiles through the planes, a band at a time. */
+static void run_bands(const struct call *call, struct range tiles, float *sums) {
     const struct winograd *plan = plan_of(call)->winograd;
-    bool to_x = call->op->kind == OP_CONV_DATA, from_y = plan->tiling->from_y;
-    float *y_planes = call->workspace + planes_floats(plan, &plan->x);
-    struct move sides[] = {
-        whole_move(plan, to_x ? GATHER : SPREAD, &plan->x, to_x ? call->out[0] : call->in[0], call->workspace),
-        whole_move(plan, to_x || w_planes ? SPREAD : GATHER, &plan->y,
-                   to_x       ? call->in[0]
-                   : w_planes ? call->in[1]
-                              : call->out[0],
-                   y_planes)};
-    const struct move *source = &sides[from_y], *other = &sides[!from_y];
+    bool is_filter = call->op->kind == OP_CONV_FILTER, from_y = plan->tiling->from_y;
+    const struct sheet *sheets[] = {&plan->x, &plan->y};
+    struct move source = whole_move(plan, SPREAD, sheets[from_y], call->in[is_filter && from_y], call->workspace);
+    struct move other =
+        whole_move(plan, is_filter ? SPREAD : GATHER, sheets[!from_y], is_filter ? call->in[!from_y] : call->out[0],
+                   call->workspace + planes_floats(plan, source.sheet));
     struct call inner = *call;
     inner.member = 0;
     inner.members = 1;
 
     int count = (int)(tiles.end - tiles.begin), bands = (int)divide_up((size_t)count, (size_t)plan->band);
-    clear_borders(source, MIN(count, plan->band));
+    clear_borders(&source, MIN(count, plan->band));
     for (int number = 0; number < bands; number++) {
         struct range band = share_of((size_t)count, 1, number, bands);
         band = (struct range){tiles.begin + band.begin, tiles.begin + band.end};
         inner.rows = (int)(band.end - band.begin);
-        move_band(plan, source, band);
-        if (w_planes) move_band(plan, other, band);
-        for (size_t k = 0; k < 2 * (size_t)plan->form.pairs; k++) {
-            const float *from = source->planes + k * source->sheet->plane_pitch;
-            inner.in[!from_y] = inner.out[0] = other->planes + k * other->sheet->plane_pitch;
-            if (w_planes) {
-                sum_filter_part(&inner, from, w_planes + k * plan->w.plane_pitch, 0, 1);
-            } else {
-                inner.packed = call->packed + k * plan->tiling->packed_floats;
-                convolve_bordered(&inner, from);
-            }
-        }
-        if (!w_planes) move_band(plan, other, band);
+        move_band(plan, &source, band);
+        if (is_filter) move_band(plan, &other, band);
+        convolve_planes(inner, &source, &other, sums);
+        if (!is_filter) move_band(plan, &other, band);
     }
 }
 
-/* Members divide the tiles. For a filter's gradient they take parts of them, each with planes of its own, and then
- * divide the gathering. */
-static void run_winograd(const struct call *call) {
+/* Members take parts of the tiles, each with planes of its own, and then divide the gathering. */
+static void sum_in_planes(const struct call *call, size_t tiles) {
     const struct winograd *plan = plan_of(call)->winograd;
-    size_t tiles = (size_t)call->rows * (size_t)plan->form.tiles, pitch = planes_floats(plan, &plan->w);
-    if (call->op->kind != OP_CONV_FILTER) {
-        run_bands(call, my_share(call, tiles, 1), NULL);
-        return;
-    }
     struct move w = whole_move(plan, GATHER_ADDING, &plan->w, call->out[0], call->out[OUT_PARTS]);
+    size_t pitch = planes_floats(plan, &plan->w);
     int parts = (int)(size_of(call->program, call->op->out[OUT_PARTS]) / pitch);
-    for (int part = call->member; part < parts; part += call->members)
-        run_bands(call, share_of(tiles, 1, part, parts),
-                  memset(w.planes + (size_t)part * pitch, 0, pitch * sizeof(float)));
+    for (int part = call->member; part < parts; part += call->members) {
+        float *sums = memset(w.planes + (size_t)part * pitch, 0, pitch * sizeof(float));
+        run_bands(call, share_of(tiles, 1, part, parts), sums);
+    }
     team_barrier(call);
     w.floats = my_share(call, w.floats.end, LINE_FLOATS);
     for (int part = 0; part < parts; part++) move_tile(&w, w.tensor, 0, w.planes + (size_t)part * pitch);
+}
+
+static void run_winograd(const struct call *call) {
+    size_t tiles = (size_t)call->rows * (size_t)plan_of(call)->winograd->form.tiles;
+    if (call->op->kind == OP_CONV_FILTER) {
+        sum_in_planes(call, tiles);
+        return;
+    }
+    run_bands(call, my_share(call, tiles, 1), NULL);
+    if (call->op->goes_back) return;
+    team_barrier(call);
+    clear_blanks(call);
 }

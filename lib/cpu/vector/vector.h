@@ -131,6 +131,17 @@ TEMPLATE void sum_lanes_of_eight(const vector *v, float *totals) {
 #endif
 }
 
+TEMPLATE bool is_zero(vector v) {
+#if defined(__AVX512F__)
+    return !_mm512_cmp_ps_mask(v, (vector){0}, _CMP_NEQ_UQ);
+#elif defined(__AVX2__)
+    return !_mm256_movemask_ps((vector)(v != 0));
+#else
+    lane_mask differs = v != 0;
+    return !(differs[0] | differs[1] | differs[2] | differs[3]);
+#endif
+}
+
 /* The first `count` lanes, or all if that is more than there are. The others load as zero. */
 TEMPLATE vector load_some(const float *from, int count) {
     return count >= LANES ? load(from) : load_few(from, count);

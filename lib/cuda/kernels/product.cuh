@@ -11,6 +11,7 @@ struct lookup {
     int steps, row_ids;
 };
 
+/* A position beyond the last reads the last id, so that no load waits behind a branch. */
 OP int entry_at(lookup by, int position, int positions) {
     if (!by.ids) return position;
     position = min(position, positions - 1);
@@ -127,6 +128,7 @@ OP void product(bool back, int lines, int channels, int filters, int activation,
 template <int TILE, bool HAS_BIAS>
 OP void product_filter(int lines, int channels, int filters, const float *x, lookup by, const float *y, tray to,
                        tray bias) {
+    static_assert(THREADS % TILE == 0, "a thread keeps to one column");
     float y_sum = multiply<TILE>(
         {x, channels, false, by}, {y, filters, false}, lines, [](float sum, int, int) { return sum; },
         [&](int at, float value) { hand_in(to, channels * filters, at, value); });
