@@ -5,11 +5,7 @@ enum {
     MOST_WEIGHTS = 1 << 18, /* in all the planes; more would not stay in cache, and would cost much memory */
     MOST_PLANES = 1 << 20,  /* floats, of a thread; and of all threads, unless the op's tensors are large too */
     MOST_CUTS = 2,
-
-    /* Rounding grows with the points and the tile. Going forward it must stay near a plain sum's, since it decides on
-     * which side of zero a ReLU's input falls. A gradient's only adds up. */
-    MOST_FORWARD_PAIRS = 4,
-    MOST_TILE_LINES = 8,
+    MOST_TILE_LINES = 8, /* More round worse, for little gain. */
 };
 
 static int ceiling(int value, int unit) {
@@ -22,6 +18,14 @@ static struct conv_axis long_axis(struct conv conv, bool across) {
 
 static int tile_lines(struct winograd_form form) {
     return 2 * form.pairs + 1 - form.taps;
+}
+
+/* Each pair more than doubles the rounding. Going forward it must stay near a plain sum's, since it decides on which
+ * side of zero a ReLU's input falls. Going back it adds up from layer to layer, but a filter's gradient goes no
+ * further. */
+static int most_pairs(const struct op *op) {
+    if (op->kind == OP_CONV_FILTER) return MOST_PAIRS;
+    return op->goes_back ? 5 : 4;
 }
 
 /* A tap that never meets the image must have a gradient of exactly zero, or an optimizer would magnify the noise. And
@@ -109,7 +113,7 @@ struct winograd_form winograd_choose(const struct op *op, int lanes, int rows, i
     if (!is_conv(op) || conv.groups > 1 || conv_is_product(conv) || MIN(conv.down.in, conv.across.in) == 1) return best;
     double least = 0.95 * direct_cost(op, lanes, rows, threads); /* a little less, as the estimates are rough */
     for (int across = 0; across < 2; across++)
-        for (int pairs = 2; pairs <= (op->goes_back ? MOST_PAIRS : MOST_FORWARD_PAIRS); pairs++)
+        for (int pairs = 2; pairs <= most_pairs(op); pairs++)
             for (int cuts = 1; cuts <= MOST_CUTS; cuts++) {
                 struct winograd_form form = make_form(op, across, pairs, cuts);
                 double cost = form.pairs ? form_cost(op, form, lanes, rows, threads) : INFINITY;
