@@ -40,8 +40,22 @@ static void a_wrong_guess_costs_little(void **state) {
     assert_true(mean_step(&pace, &uneven_rows) < 1.02);
 }
 
+static void a_passing_disturbance_is_soon_over(void **state) {
+    struct pace pace = {4, .threads = 4};
+    double on_fewer = 0;
+    (void)state;
+    for (int step = 0; step < 1000; step++) {
+        const struct machine *machine = step < 25 ? &one_rival : &quiet;
+        double seconds = machine->milliseconds[pace.threads] / 1000;
+        on_fewer += pace.threads < 4 ? seconds : 0;
+        pace_step(&pace, seconds, seconds * machine->busy[pace.threads]);
+    }
+    assert_true(on_fewer > 0 && on_fewer < 0.15);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(threads_make_way_and_come_back),
-                                       cmocka_unit_test(a_wrong_guess_costs_little)};
+                                       cmocka_unit_test(a_wrong_guess_costs_little),
+                                       cmocka_unit_test(a_passing_disturbance_is_soon_over)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,26 +4,33 @@
 
 /* A round of steps spans several of the scheduler's time slices. */
 static const double round_seconds = 0.03, least_busy_share = 0.7, noise = 1.1;
-enum { ROUNDS_ON_FEWER = 30, MOST_RESTING_ROUNDS = 300 };
 
-static void use_all(struct pace *pace, int resting_rounds) {
-    pace->threads = pace->most;
-    pace->rounds_left = pace->resting_rounds = resting_rounds;
+/* Whatever keeps happening is waited out for twice as long each time. So a passing disturbance costs little. */
+static int rounds_to_wait(int times, int most_doublings) {
+    return 1 << MIN(times, most_doublings);
+}
+
+static void change_threads(struct pace *pace, int threads, double mean) {
+    pace->threads = threads;
+    pace->crowded = mean;
+    pace->rounds = 0;
 }
 
 static void end_round(struct pace *pace) {
-    bool on_all = pace->threads == pace->most, is_crowded = pace->busy < least_busy_share * pace->seconds;
+    bool is_crowded = pace->busy < least_busy_share * pace->seconds;
     double mean = pace->seconds / pace->steps;
-    if (pace->rounds_left) pace->rounds_left--;
-    if (!on_all && pace->rounds_left == ROUNDS_ON_FEWER - 1) return; /* OpenMP's spare threads were still spinning. */
-    if (!on_all && mean > noise * pace->crowded) {
-        use_all(pace, MIN(3 * pace->resting_rounds + 3, MOST_RESTING_ROUNDS));
-    } else if (!on_all && !pace->rounds_left) {
-        use_all(pace, 0);
-    } else if (is_crowded && pace->threads > 1 && !(on_all && pace->rounds_left)) {
-        pace->threads = (pace->threads + 1) / 2;
-        pace->crowded = mean;
-        pace->rounds_left = ROUNDS_ON_FEWER;
+    int half = (pace->threads + 1) / 2;
+    pace->rounds++;
+    if (pace->threads == pace->most) {
+        pace->crowded_rounds = is_crowded ? pace->crowded_rounds + 1 : 0;
+        if (pace->crowded_rounds > 1 && pace->rounds >= rounds_to_wait(2 * pace->mistakes, 8))
+            change_threads(pace, half, mean);
+    } else if (pace->rounds > 1) { /* In the first, OpenMP's spare threads were still spinning. */
+        pace->mistakes = mean > noise * pace->crowded ? pace->mistakes + 1 : 0;
+        if (pace->mistakes || pace->rounds >= rounds_to_wait(pace->crowded_rounds, 5))
+            change_threads(pace, pace->most, mean);
+        else if (is_crowded && pace->threads > 1)
+            change_threads(pace, half, mean);
     }
 }
 
