@@ -74,12 +74,16 @@ struct processor {
     int threads;
 };
 
+enum { MOST_LARGE_WEIGHTS = 32 };
+
 /* The job's arena holds each team's arena, then each team's sums but the first's, then the ops' packed weights, and
  * then each thread's workspace. */
 struct program_plan {
     const struct vector_kernels *kernels;
     int threads, teams;
     struct pace pace;
+    size_t cuts[2 * MOST_LARGE_WEIGHTS + 2]; /* rising, from 0 to the end of the trainable weights; see cut_weights() */
+    int cut_count;
     size_t arena_floats, sums_floats;
     size_t workspaces_at, workspace_floats;
     struct op_plan ops[];

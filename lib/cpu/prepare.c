@@ -88,8 +88,9 @@ static struct costs count_costs(const struct program *program, const wick_device
         int uses = is_conv(op) ? conv.down.out * conv.across.out : op->lstm.steps;
         double work = (double)conv_w_size(conv) * uses;
         if (is_conv(op) && conv.groups == 1) work = lanes * tiling_cost(op->kind, conv, lanes, program->rows);
-        bool is_divisible = is_conv(op) || program->rows > 1; /* One row's recurrence is not. */
-        if (is_divisible) costs.multiplications += work;
+        /* Threads cannot share one row's recurrence, and it runs slower for fetching its operands from them. */
+        costs.multiplications +=
+            is_conv(op) || program->rows > 1 ? work : -work - (double)FLOAT_WORK * conv_w_size(conv);
         if (!conv_is_product(conv)) costs.in_images += work;
         costs.weight_floats += (size_t)conv_w_size(conv);
         size_t rows = is_recurrence(op) ? RECURRENCE_ROWS : divide_up(PRODUCT_PIXELS, (size_t)uses);
@@ -196,6 +197,25 @@ static wick_status choose_kernel(struct program *program, struct op *op, const w
     return program->status;
 }
 
+static int rising(const void *left, const void *right) {
+    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Each thread updates its share of every stretch between two cuts. A large weight is a stretch of its own, so that the
+ * thread which worked out some rows of its gradient still has them in its cache. */
+static void cut_weights(const struct program *program, struct program_plan *plan) {
+    size_t large = MAX(CACHE_BYTES / sizeof(float), program->trainable / MOST_LARGE_WEIGHTS + 1);
+    plan->cuts[1] = program->trainable;
+    plan->cut_count = 2;
+    for (const struct tensor *sum = program->tensors; sum < program->tensors + program->tensor_count; sum++) {
+        if (sum->kind != TENSOR_SUM || sum->size < large || plan->cut_count == COUNT_OF(plan->cuts)) continue;
+        plan->cuts[plan->cut_count++] = round_up(sum->offset - TALLY_COUNT, LINE_FLOATS);
+        plan->cuts[plan->cut_count++] = round_up(sum->offset - TALLY_COUNT + sum->size, LINE_FLOATS);
+    }
+    qsort(plan->cuts, (size_t)plan->cut_count, sizeof *plan->cuts, rising);
+}
+
 static void place_workspaces(struct program *program) {
     struct program_plan *plan = program->plan;
     plan->arena_floats = program->arena_bytes / sizeof(float);
@@ -237,6 +257,7 @@ wick_status cpu_prepare(struct queue *queue, struct program *program) {
     TRY(cpu_take_ids_once(program));
     TRY(program_plan(program, rows, line_bytes));
     place_workspaces(program);
+    cut_weights(program, plan);
     return WICK_OK;
 }
 

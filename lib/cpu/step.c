@@ -155,6 +155,13 @@ static double combine_range(const struct crew *crew, int teams, size_t begin, si
     return squares;
 }
 
+/* A share of the weights before the cut, as far as `end`. */
+static struct range share_before(const struct program_plan *plan, int cut, size_t end, int share, int shares) {
+    size_t first = MIN(plan->cuts[cut - 1], end);
+    struct range range = share_of(MIN(plan->cuts[cut], end) - first, LINE_FLOATS, share, shares);
+    return (struct range){first + range.begin, first + range.end};
+}
+
 static void combine(const struct worker *worker, int teams, int shares) {
     struct crew *crew = worker->crew;
     barrier(worker);
@@ -165,8 +172,12 @@ static void combine(const struct worker *worker, int teams, int shares) {
                                           combine_range(crew, teams, TALLY_COUNT + gradients, TALLY_COUNT + trainable));
     }
     for (int share = worker->index; share < shares; share += worker->count) {
-        struct range range = share_of(gradients, LINE_FLOATS, share, shares);
-        crew->squares[share] = combine_range(crew, teams, TALLY_COUNT + range.begin, TALLY_COUNT + range.end);
+        double squares = 0;
+        for (int cut = 1; cut < crew->plan->cut_count; cut++) {
+            struct range range = share_before(crew->plan, cut, gradients, share, shares);
+            squares += combine_range(crew, teams, TALLY_COUNT + range.begin, TALLY_COUNT + range.end);
+        }
+        crew->squares[share] = squares;
     }
     barrier(worker);
 }
@@ -205,12 +216,13 @@ static bool apply(const struct worker *worker, int step) {
         for (int i = 0; i < TALLY_COUNT && !is_fault; i++) job->progress->totals[i] += job->sums[i];
         memset(job->sums, 0, TALLY_COUNT * sizeof(float));
     }
-    for (int share = worker->index; share < crew->plan->threads && trains && !is_fault; share += worker->count) {
-        struct range range = share_of(crew->program->trainable, LINE_FLOATS, share, crew->plan->threads);
-        crew->plan->kernels->apply(job, crew->program->trainable,
-                                   step_rate(job->optimizer, crew->steps_before + step + 1),
-                                   clip_factor(job->optimizer, (float)squares), range.begin, range.end);
-    }
+    for (int share = worker->index; share < crew->plan->threads && trains && !is_fault; share += worker->count)
+        for (int cut = 1; cut < crew->plan->cut_count; cut++) {
+            struct range range = share_before(crew->plan, cut, crew->program->trainable, share, crew->plan->threads);
+            crew->plan->kernels->apply(job, crew->program->trainable,
+                                       step_rate(job->optimizer, crew->steps_before + step + 1),
+                                       clip_factor(job->optimizer, (float)squares), range.begin, range.end);
+        }
     if (!worker->index && crew->pace && !is_fault) keep_pace(crew, step);
     barrier(worker);
     return !is_fault;
