@@ -132,8 +132,8 @@ static double point(int pair, int pairs) {
 /* A polynomial's value at each point. */
 static void weigh_by_powers(int pairs, line_weights weights) {
     for (int pair = 0; pair < pairs; pair++) {
-        double p = point(pair, pairs), power = 1;
-        for (int line = 0; line < 2 * pairs; line++, power *= p) weights[line][pair] = (float)power;
+        double p = point(pair, pairs);
+        for (int line = 0; line < 2 * pairs; line++) weights[line][pair] = (float)pow(p, line);
     }
 }
 
