@@ -33,7 +33,8 @@ static int train_unlimited(void **state) {
     wick_device *device = open_limited(0);
     wick_model *model = tagger(device);
     on_card = strcmp(wick_device_name(device), "cpu") != 0;
-    words = sample_new(model, TAGGER_ROWS, on_card ? 64 : 256, 1); /* the CPU takes only a few rows at once anyway */
+    /* Long enough for each way of giving way to save a whole page. The CPU takes only a few rows at once. */
+    words = sample_new(model, TAGGER_ROWS, on_card ? 80 : 256, 1);
     unlimited = weight_changes(model, two_epochs());
     unlimited_peak = wick_memory(device).peak;
     close_both(model, device);
