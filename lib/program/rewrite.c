@@ -4,7 +4,7 @@
 #include <string.h>
 
 wick_status program_prune(struct program *program) {
-    TRY(program->status);
+    if (program->status || !program->op_count) return program->status; /* A step that only applies has no ops. */
     bool *used = NEW(bool, program->tensor_count);
     if (!used) return failure();
     struct op *end = program->ops + program->op_count, *kept = end;

@@ -60,7 +60,7 @@ static void pack_adjoining(const float *from, const int *at, int count, int colu
 static void pack_doubled(const float *from, const int *at, int count, int columns, float *packed) {
     for (int i = 0, width = whole_vectors(2 * columns); i < columns; i += LANES / 2)
         for (int d = 0; d < count; d++) {
-            vector values = load_few(from + at[d] + i, MIN(columns - i, LANES / 2)), doubled;
+            vector values = load_few(from + at[d] + i, MIN(columns - i, LANES / 2)), doubled = {0};
             EACH (lane, LANES) doubled[lane] = values[lane / 2];
             store(packed + d * width + 2 * i, doubled);
         }
