@@ -32,8 +32,8 @@ SCALAR float exp_of(float x) {
            power;
 }
 
-/* The ratio of polynomials with the least relative error up to 9, beyond which a float's tanh is 1. It takes half as
- * long as going through e^x. */
+/* The ratio of polynomials with the least relative error up to 9, beyond which a float's tanh is 1. It is a little
+ * faster than going through e^x. */
 SCALAR float tanh_of(float x) {
     float q = x * x > 81 ? 81 : x * x;
     float above = 1 + q * (0.133839786F + q * (3.49899405e-3F + q * (2.06612312e-5F + q * 1.34197773e-8F)));
